@@ -1,0 +1,1 @@
+"""Results out: Prometheus metrics, span events and log events."""

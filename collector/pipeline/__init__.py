@@ -1,0 +1,1 @@
+"""From stored spans to results: assemble, check, sample, judge."""

@@ -1,0 +1,1 @@
+"""Telemetry or dataset rows in, canonical turns out. No network, store or clock."""

@@ -1,0 +1,1 @@
+"""Canonical turns and conversations in, results out."""

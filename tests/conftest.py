@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _clean_environment():
+    for name in list(os.environ):
+        if name.startswith(("SPANJUDGE_", "OTEL_", "OPENAI_")):
+            del os.environ[name]
+
+
+def pytest_sessionfinish(session):
+    """CI installs every program, so a skip there means that something went untested."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("FAIL_ON_SKIP") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
