@@ -1,0 +1,153 @@
+"""Decodes OTLP requests and splits them into one piece per trace."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from google.protobuf import message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
+from converters import otlp_json
+from converters.otlp_repair import with_valid_text
+from converters.values import label
+
+M = TypeVar("M", bound=message.Message)
+
+OWN_SCOPE = "spanjudge"
+# Every piece repeats its resource and scope, so a huge one would be multiplied by the number of traces.
+MAX_HEADER_BYTES = 16 * 1024
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+
+
+class DecodeError(ValueError):
+    """The body is not an OTLP request, and sending it again will not help. Quotes none of its content."""
+
+
+@dataclass(slots=True)
+class Piece:
+    """One request's spans or log records of one trace, as a serialised request of their own."""
+
+    trace_id: bytes
+    logs: bool
+    data: bytes
+    count: int
+    service: str
+    nested: bool
+
+
+@dataclass(slots=True)
+class Split:
+    pieces: list[Piece]
+    invalid: int = 0
+    ignored: int = 0
+
+
+def decode_traces(body: bytes, *, json: bool = False) -> ExportTraceServiceRequest:
+    return _decode(body, ExportTraceServiceRequest, json)
+
+
+def decode_logs(body: bytes, *, json: bool = False) -> ExportLogsServiceRequest:
+    return _decode(body, ExportLogsServiceRequest, json)
+
+
+def _decode(body: bytes, kind: type[M], json: bool) -> M:
+    if json:
+        try:
+            return otlp_json.parse(body, kind)
+        except otlp_json.Malformed as error:
+            raise DecodeError(f"not OTLP/JSON: {error}") from None
+    try:
+        try:
+            return kind.FromString(body)
+        except message.DecodeError:
+            return kind.FromString(with_valid_text(body, kind.DESCRIPTOR))
+    except message.DecodeError:
+        raise DecodeError(f"not a protobuf {kind.DESCRIPTOR.name}, or nested more than 100 deep") from None
+
+
+def split_traces(request: ExportTraceServiceRequest) -> Split:
+    return _split(request.resource_spans, "scope_spans", "spans", _is_valid_span)
+
+
+def split_logs(request: ExportLogsServiceRequest) -> Split:
+    return _split(request.resource_logs, "scope_logs", "log_records", _is_genai_event)
+
+
+def event_name(record: LogRecord) -> str:
+    """Older SDKs put the name in an attribute."""
+    return record.event_name or _string(record.attributes, "event.name")
+
+
+def _is_valid_span(span: Any) -> bool:
+    return len(span_id := span.span_id) == 8 and span_id != _NO_SPAN
+
+
+def _is_genai_event(record: LogRecord) -> bool:
+    name = event_name(record)
+    return name.startswith("gen_ai.") and name != "gen_ai.evaluation.result" and _is_valid_span(record)
+
+
+def _split(resources: Iterable[Any], scopes: str, items: str, is_wanted: Callable[[Any], bool]) -> Split:
+    """Frames each item's bytes by hand, which takes half the time of copying it into a new request."""
+    logs, split = items == "log_records", Split([])
+    found: dict[bytes, tuple[Piece, list[bytes]]] = {}
+    for resource in resources:
+        service = label(_string(resource.resource.attributes, "service.name")) or ""
+        resource_header = _header(resource.resource)
+        in_resource: dict[bytes, list[bytes]] = {}
+        for scope in getattr(resource, scopes):
+            if scope.scope.name == OWN_SCOPE:
+                split.ignored += len(getattr(scope, items))
+                continue
+            in_scope: dict[bytes, list[Any]] = {}
+            for item in getattr(scope, items)[:]:
+                if len(trace_id := item.trace_id) == 16 and trace_id != _NO_TRACE and is_wanted(item):
+                    in_scope.setdefault(trace_id, []).append(item)
+                elif logs:
+                    split.ignored += 1
+                else:
+                    split.invalid += 1
+            scope_header = _header(scope.scope)
+            for trace_id, members in in_scope.items():
+                if trace_id not in found:
+                    found[trace_id] = Piece(trace_id, logs, b"", 0, service, False), []
+                piece = found[trace_id][0]
+                piece.count += len(members)
+                piece.nested = piece.nested or (not logs and any(span.parent_span_id for span in members))
+                framed = b"".join([scope_header, *[_field(2, item.SerializeToString()) for item in members]])
+                in_resource.setdefault(trace_id, [resource_header]).append(_field(2, framed))
+        for trace_id, chunks in in_resource.items():
+            found[trace_id][1].append(_field(1, b"".join(chunks)))
+    for piece, chunks in found.values():
+        piece.data = b"".join(chunks)
+        split.pieces.append(piece)
+    return split
+
+
+def _header(origin: Any) -> bytes:
+    """A resource or a scope. Past the limit it keeps as many of its shortest attributes as fit."""
+    data = origin.SerializeToString()
+    if len(data) > MAX_HEADER_BYTES:
+        kept, room = type(origin)(), MAX_HEADER_BYTES
+        for pair in sorted(origin.attributes, key=lambda pair: (pair.key != "service.name", pair.ByteSize())):
+            if pair.ByteSize() + 4 <= room:
+                room -= pair.ByteSize() + 4
+                kept.attributes.append(pair)
+        data = kept.SerializeToString()
+    return _field(1, data)
+
+
+def _string(pairs: Iterable[Any], key: str) -> str:
+    return next((pair.value.string_value for pair in pairs if pair.key == key), "")
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    """A length-delimited protobuf field. Both signals number their envelopes' fields alike."""
+    head, size = [number << 3 | 2], len(payload)
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    head.append(size)
+    return bytes(head) + payload
