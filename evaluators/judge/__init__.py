@@ -1,0 +1,1 @@
+"""Everything between a set of rubrics and a model's validated verdicts."""
