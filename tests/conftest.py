@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.postgresql import PostgreSQL
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -12,6 +14,20 @@ def _clean_environment():
     for name in list(os.environ):
         if name.startswith(("SPANJUDGE_", "OTEL_", "OPENAI_")):
             del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, tmp_path):
+    """An empty store of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/spanjudge.db"
+    return request.getfixturevalue("postgresql").new_database()
 
 
 def pytest_sessionfinish(session):

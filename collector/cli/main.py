@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from collector.cli.demo import demo
+from collector.cli.erase import erase
+from collector.cli.serve import serve
 from collector.errors import UserError
 
 app = typer.Typer(
@@ -13,6 +16,9 @@ app = typer.Typer(
     # Tracebacks with local variables would print conversations and secrets.
     pretty_exceptions_enable=False,
 )
+app.command()(serve)
+app.command()(demo)
+app.command()(erase)
 
 
 def main() -> None:

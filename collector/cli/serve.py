@@ -1,0 +1,40 @@
+"""`spanjudge serve`."""
+
+import logging
+import os
+
+from collector.cli.options import Config
+
+
+def serve(config: Config = None) -> None:
+    """Run the collector: receive OTLP, score turns, export the results."""
+    prepare_process(logging.INFO)
+    import uvloop
+
+    from collector.service import running
+    from collector.settings import load_settings
+    from collector.trouble import log
+
+    settings = load_settings(config)
+
+    async def run() -> None:
+        async with running(settings) as service:
+            url = service.listeners.url
+            if settings.role != "worker":
+                log.info("receiving OTLP at %s (gRPC) and %s (HTTP)", url("grpc_port"), url("http_port"))
+            log.info("pages and /metrics at %s", url("web_port"))
+            if settings.judge.model:
+                log.info("judging with %s", settings.judge.model)
+            else:
+                log.info("running the checks only; set judge.model to add a judge")
+            await service.stop.wait()
+            log.info("stopping")
+
+    uvloop.run(run())
+
+
+def prepare_process(level: int) -> None:
+    """Before gRPC is imported."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
+    logging.getLogger("spanjudge").setLevel(level)

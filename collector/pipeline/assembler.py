@@ -1,0 +1,132 @@
+"""Takes the traces that are due through conversion and the checks, a batch at a time."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from collector.export.metrics import Counted
+from collector.pipeline.labelling import Labeller
+from collector.pipeline.linking import link
+from collector.pipeline.readiness import Look, TimedRun, fate_of_pieces, look_at, set_aside
+from collector.pipeline.recording import CheckedRun, CheckedTurn, record
+from collector.pipeline.sampling import Sampler
+from collector.reasons import Skip
+from collector.runtime import Runtime
+from collector.store import conversations, leases, notes, pieces, skips, turns
+from collector.store.agents import AgentLabels
+from collector.store.database import StoreUnavailable
+from collector.store.leases import Lease
+from collector.store.skips import Skipped
+from collector.trouble import report_bug
+from converters.assembly import Note
+from evaluators.checks import run_checks
+
+_POLL_SECONDS = 0.2
+# Claims that ended without a result: from the first number a trace is tried alone, past the second it is set aside.
+SUSPECT_AFTER, GIVE_UP_AFTER = 2, 5
+
+
+@dataclass
+class _Changes:
+    runs: list[CheckedRun] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    remove: list[int] = field(default_factory=list)
+    keep: dict[int, float | None] = field(default_factory=dict)
+    late_spans: int = 0
+
+
+class Assembler:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._timing = runtime.settings.assembly
+        self._options = runtime.settings.conversion_options(runtime.suite.attribute_names)
+        self._labeller = Labeller(runtime.store, runtime.settings.metrics.max_agents)
+        self._sampler = Sampler(runtime.suite, runtime.settings.sampling)
+        # Kept while the store is away, so that an outage does not count against the traces.
+        self._lease: Lease | None = None
+
+    def step(self) -> float:
+        """One batch. Returns the seconds to rest."""
+        lease = self._lease = self._lease or self._store.write(
+            lambda connection: leases.claim(connection, time.time(), suspect_after=SUSPECT_AFTER)
+        )
+        if lease is None:
+            return _POLL_SECONDS
+        try:
+            self._process(lease)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            report_bug("conversion", error)
+            attempts = SUSPECT_AFTER if len(lease.attempts) > 1 else GIVE_UP_AFTER
+            self._store.write(lambda connection: leases.give_back(connection, lease, attempts=attempts))
+        self._lease = None
+        return 0 if lease.more_due else _POLL_SECONDS
+
+    def _process(self, lease: Lease) -> None:
+        # Taken first: a piece that arrives after the load must not find its run already declared quiet.
+        now = time.time()
+        with self._store.read() as connection:
+            loaded = pieces.load(connection, lease.attempts)
+            pasts = turns.pasts(connection, lease.attempts)
+        looks = [
+            set_aside(trace_id, its_pieces, Skip.CONVERSION_ERROR)
+            if lease.attempts[trace_id] > GIVE_UP_AFTER
+            else look_at(trace_id, its_pieces, pasts.get(trace_id), self._options, self._timing)
+            for trace_id, its_pieces in loaded.items()
+        ]
+        link(self._store, lease, looks, self._timing, now)
+        changes = self._changes(looks, now)
+        if counted := self._store.write(lambda connection: self._write(connection, lease, changes)):
+            self._runtime.metrics.apply(counted)
+
+    def _changes(self, looks: Sequence[Look], now: float) -> _Changes:
+        changes = _Changes()
+        for look in looks:
+            remove, keep = fate_of_pieces(look, now, self._timing)
+            changes.remove += remove
+            changes.keep.update(keep)
+            changes.notes += look.notes
+            changes.late_spans += look.late_spans
+            if look.skip:
+                changes.skipped.append(Skipped(look.trace_id, look.skip))
+            for timed in look.runs:
+                run = timed.run
+                if timed.due_at > now:
+                    continue
+                if run.skip:
+                    changes.skipped.append(Skipped(look.trace_id, Skip(run.skip), run.span_id, b"".join(run.footprint)))
+                else:
+                    changes.runs.append(_check(timed))
+        changes.runs.sort(key=lambda run: run.turns[0].turn.start_time_unix_nano or 0)
+        checked = [turn for run in changes.runs for turn in run.turns]
+        capped = self._labeller.capped({turn.labels for turn in checked}, now)
+        for turn in checked:
+            turn.labels = capped[turn.labels]
+        return changes
+
+    def _write(self, connection: Connection, lease: Lease, changes: _Changes) -> Counted | None:
+        if not leases.finish(connection, lease):
+            return None
+        now, counted = time.time(), Counted()
+        counted.late_spans = changes.late_spans
+        pieces.remove(connection, changes.remove)
+        pieces.reschedule(connection, changes.keep)
+        notes.add(connection, changes.notes, now=now, seconds=self._timing.max_wait_seconds)
+        kept_seconds = self._runtime.settings.retention.days * 86400
+        counted.skips.update(skips.add(connection, changes.skipped, now=now, seconds=kept_seconds))
+        record(connection, self._runtime, self._sampler, changes.runs, counted, now)
+        return counted
+
+
+def _check(timed: TimedRun) -> CheckedRun:
+    checked = []
+    for turn in timed.run.turns:
+        checks = run_checks(turn)
+        checked.append(CheckedTurn(turn, AgentLabels.of(turn), checks, turns.pack_body(turn, checks)))
+    key = conversations.key_of(timed.run.turns[0])
+    return CheckedRun(checked, key, b"".join(timed.run.footprint), timed.arrived_at, timed.due_at)

@@ -1,0 +1,81 @@
+"""Completes the runs that depend on other traces: duplicates, steps, resumed runs and history kept by a server."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from collector.pipeline.readiness import Look, TimedRun
+from collector.settings.model import Assembly as Timing
+from collector.store import conversations, leases, notes, pieces, turns
+from collector.store.database import Store
+from collector.store.leases import Lease
+from converters.assembly import resolve
+from converters.conversation import needs_previous, with_history
+from converters.schema import Turn
+
+_LONGEST_WAIT_SECONDS = 3
+_POLL_SECONDS = 0.05
+
+
+def link(store: Store, lease: Lease, looks: Sequence[Look], timing: Timing, now: float) -> None:
+    ready = [(look, timed) for look in looks for timed in look.runs if timed.due_at <= now]
+    if not any(_depends_on_others(timed) for _, timed in ready):
+        return
+    with store.read() as connection:
+        _wait_for_earlier_batches(connection, lease)
+        _hold_back_lone_calls(connection, lease, ready, timing, now)
+        runs = [timed for _, timed in ready if timed.due_at <= now]
+        _resolve_notes(connection, looks, [timed for timed in runs if timed.run.wants])
+        _restore_history(connection, [timed.run.turns for timed in runs if timed.run.turns])
+
+
+def _depends_on_others(timed: TimedRun) -> bool:
+    run = timed.run
+    return bool(run.lone or run.wants or (run.turns and needs_previous(run.turns[0])))
+
+
+def _wait_for_earlier_batches(connection: Connection, lease: Lease) -> None:
+    """What we depend on may be in another replica's hands right now."""
+    deadline = time.time() + _LONGEST_WAIT_SECONDS
+    while (now := time.time()) < deadline and leases.has_earlier(connection, lease, now):
+        time.sleep(_POLL_SECONDS)
+
+
+def _hold_back_lone_calls(
+    connection: Connection, lease: Lease, ready: Sequence[tuple[Look, TimedRun]], timing: Timing, now: float
+) -> None:
+    """A lone call may repeat one in a trace that arrived just after it, and has left no notes yet."""
+    unseen: dict[tuple[str, float], bool] = {}
+    for look, timed in ready:
+        if not timed.run.lone or timed.run.skip:
+            continue
+        service, arrived_by = key = look.pieces[0].service, timed.arrived_at + timing.settle_seconds
+        if key not in unseen:
+            unseen[key] = pieces.has_unseen_tree(connection, service, arrived_by=arrived_by, token=lease.token)
+        if unseen[key]:
+            timed.due_at = max(arrived_by + timing.settle_seconds, now + _POLL_SECONDS)
+
+
+def _resolve_notes(connection: Connection, looks: Sequence[Look], wanting: Sequence[TimedRun]) -> None:
+    keys = {key for timed in wanting for key in timed.run.wants}
+    found = notes.find(connection, keys)
+    for look in looks:
+        for note in look.notes:
+            if note.key in keys and note not in found[note.key]:
+                found[note.key].append(note)
+    for timed in wanting:
+        timed.run = resolve(timed.run, [note for key in timed.run.wants for note in found[key]])
+
+
+def _restore_history(connection: Connection, runs: Sequence[list[Turn]]) -> None:
+    latest: dict[bytes, Turn] = {}
+    for run in sorted(runs, key=lambda run: run[0].start_time_unix_nano or 0):
+        if (key := conversations.key_of(run[0])) is None:
+            continue
+        if needs_previous(run[0]):
+            conversation = conversations.find_open(connection, key)
+            earlier = [latest.get(key), turns.before(connection, conversation.seq, run[0]) if conversation else None]
+            if previous := max(filter(None, earlier), key=lambda turn: turn.start_time_unix_nano or 0, default=None):
+                run[0] = with_history(run[0], previous)
+        latest[key] = run[0]

@@ -1,0 +1,48 @@
+"""Bounds the memory that requests in flight take."""
+
+from collector.receiver.refusals import Outcome, Refusal
+
+MIB = 1 << 20
+# What an exporter's usual batch stays under.
+USUAL_BYTES = 4 * MIB
+# Only usual requests may use this part, so that large ones cannot crowd them out.
+_RESERVED_BYTES = 24 * MIB
+
+
+class Room:
+    def __init__(self, max_request_bytes: int) -> None:
+        self.max_request_bytes = max_request_bytes
+        self.usual = 0
+        self.large = 0
+
+    def check_size(self, size: int) -> None:
+        if size > self.max_request_bytes:
+            limit = self.max_request_bytes // MIB
+            raise Refusal(Outcome.TOO_LARGE, f"the request is over {limit} MiB (ingest.max_request_mib)")
+
+
+class Ticket:
+    """One request's share of the room. It pays for bytes received, not announced, so a slow sender holds little."""
+
+    def __init__(self, room: Room) -> None:
+        self._room = room
+        self._size = 0
+
+    def grow(self, more: int) -> None:
+        room, size = self._room, self._size + more
+        room.check_size(size)
+        self.release()
+        if size <= USUAL_BYTES and room.usual + size <= _RESERVED_BYTES:
+            room.usual += size
+        elif size > USUAL_BYTES and room.large + size <= room.max_request_bytes:
+            room.large += size
+        else:
+            raise Refusal(Outcome.OVERLOADED, "too many requests are in flight")
+        self._size = size
+
+    def release(self) -> None:
+        if self._size <= USUAL_BYTES:
+            self._room.usual -= self._size
+        else:
+            self._room.large -= self._size
+        self._size = 0

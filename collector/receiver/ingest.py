@@ -1,0 +1,158 @@
+"""What gRPC and HTTP share: admit a request, decode it, store it, and only then acknowledge it."""
+
+import asyncio
+import gzip
+import io
+import time
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from collector.receiver.admission import MIB, USUAL_BYTES, Room, Ticket
+from collector.receiver.refusals import Outcome, Refusal
+from collector.receiver.writer import Rows, Writer
+from collector.runtime import Runtime
+from collector.store import outbox, pieces
+from collector.store.database import StoreUnavailable
+from collector.tokens import bears_token
+from collector.trouble import report, report_bug
+from converters.otlp import DecodeError, Split, decode_logs, decode_traces, split_logs, split_traces
+
+# For a request's body to arrive.
+RECEIVE_SECONDS = 30
+# Under the 10 s after which stock exporters give up without retrying.
+_COMMIT_SECONDS = 7
+# JSON is slower to decode, so less of it may hold up the other requests.
+_INLINE_JSON_BYTES = MIB // 2
+_LARGE_QUEUE = 32
+
+
+class _Prepared(NamedTuple):
+    rows: Rows
+    kept: int
+    invalid: int
+    ignored: int
+
+
+class Ingest:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._settings = runtime.settings
+        self._metrics = runtime.metrics
+        self._writer = Writer(runtime.store)
+        self.room = Room(runtime.settings.ingest.max_request_mib * MIB)
+        # One at a time: decoding takes several times a request's size in memory.
+        self._large_thread = ThreadPoolExecutor(1, "decode")
+        self._large_queued = 0
+
+    @contextmanager
+    def request(self, transport: str, signal: str, authorization: str | None) -> Iterator[Ticket]:
+        """Whatever goes wrong inside leaves as a Refusal, and is counted."""
+        ticket = Ticket(self.room)
+        try:
+            with _as_refusals():
+                token = self._settings.ingest.token
+                if token and not bears_token(authorization, token):
+                    raise Refusal(Outcome.UNAUTHENTICATED, "send the header `Authorization: Bearer` with the token")
+                if signal != "metrics" and (reason := self._runtime.condition.overload):
+                    raise Refusal(Outcome.OVERLOADED, reason)
+                yield ticket
+        except Refusal as refusal:
+            self._metrics.requests.labels(transport, signal, refusal.outcome).inc()
+            # A decoder's message may quote the request.
+            why = "the body is not OTLP" if refusal.outcome is Outcome.INVALID else refusal.message
+            report(f"refused {signal} over {transport}: {why}")
+            raise
+        else:
+            self._metrics.requests.labels(transport, signal, Outcome.ACCEPTED).inc()
+        finally:
+            ticket.release()
+
+    async def accept(self, signal: str, body: bytes, *, json: bool = False, gzipped: bool = False) -> Message:
+        if signal == "metrics":
+            return ExportMetricsServiceResponse()
+        inline_bytes = _INLINE_JSON_BYTES if json else USUAL_BYTES
+        start = _gunzip(body, inline_bytes) if gzipped and len(body) <= inline_bytes else body
+        if len(start) <= inline_bytes:
+            prepared = self._prepare(signal, start, json, gzipped=False)
+        else:
+            prepared = await self._prepare_large(signal, body, json, gzipped)
+        if prepared.rows.pieces or prepared.rows.forwards:
+            async with asyncio.timeout(_COMMIT_SECONDS):
+                await self._writer.commit(prepared.rows)
+        if signal == "logs":
+            self._metrics.logs_received.inc(prepared.kept)
+            return ExportLogsServiceResponse()
+        self._metrics.spans_received.inc(prepared.kept)
+        response = ExportTraceServiceResponse()
+        if prepared.ignored:
+            self._metrics.spans_dropped.labels("own").inc(prepared.ignored)
+        if prepared.invalid:
+            self._metrics.spans_dropped.labels("invalid_id").inc(prepared.invalid)
+            response.partial_success.rejected_spans = prepared.invalid
+            response.partial_success.error_message = "a trace id must be 16 bytes and a span id 8, not all zero"
+            report("rejected spans with an invalid trace or span id")
+        return response
+
+    async def _prepare_large(self, signal: str, body: bytes, json: bool, gzipped: bool) -> _Prepared:
+        if self._large_queued >= _LARGE_QUEUE:
+            raise Refusal(Outcome.OVERLOADED, "too many large requests are in flight")
+        self._large_queued += 1
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._large_thread, self._prepare, signal, body, json, gzipped)
+        finally:
+            self._large_queued -= 1
+
+    def _prepare(self, signal: str, body: bytes, json: bool, gzipped: bool) -> _Prepared:
+        if gzipped:
+            body = _gunzip(body, self.room.max_request_bytes)
+            self.room.check_size(len(body))
+        request: Message
+        split: Split
+        if signal == "logs":
+            request = logs = decode_logs(body, json=json)
+            split = split_logs(logs)
+        else:
+            request = traces = decode_traces(body, json=json)
+            split = split_traces(traces)
+        now, forward = time.time(), self._settings.forward
+        due_at = now + self._settings.assembly.settle_seconds
+        rows = Rows([pieces.to_row(piece, now, due_at) for piece in split.pieces], [])
+        if forward.endpoint and signal in forward.signals and (whole := request.SerializeToString() if json else body):
+            rows.forwards.append(outbox.to_row("forward", signal, whole, now, trace_id=None))
+        return _Prepared(rows, sum(piece.count for piece in split.pieces), split.invalid, split.ignored)
+
+
+def _gunzip(body: bytes, limit: int) -> bytes:
+    """At most one byte more than the limit, however much there is."""
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Refusal(Outcome.INVALID, "the body is not valid gzip") from None
+
+
+@contextmanager
+def _as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except Refusal:
+        raise
+    except DecodeError as error:
+        raise Refusal(Outcome.INVALID, str(error)) from None
+    except TimeoutError:
+        raise Refusal(Outcome.TIMEOUT, "the request took too long to arrive or to store") from None
+    except StoreUnavailable as error:
+        report(str(error))
+        raise Refusal(Outcome.UNAVAILABLE, "the store is away, busy or full") from None
+    except Exception as error:
+        # Anything but a retryable answer would make the sender drop its data.
+        report_bug("ingest", error)
+        raise Refusal(Outcome.UNAVAILABLE, "the request could not be stored") from None

@@ -1,0 +1,37 @@
+"""Values as the store keeps them."""
+
+import threading
+from hashlib import blake2b
+
+import zstandard
+
+
+class _Codecs(threading.local):
+    """A zstd context is costly to make and cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codecs = _Codecs()
+
+
+def pack(data: bytes) -> bytes:
+    return _codecs.compress(data)
+
+
+def unpack(data: bytes) -> bytes:
+    return _codecs.decompress(data)
+
+
+def digest(*parts: str, size: int = 16) -> bytes:
+    return blake2b(ascii(parts).encode(), digest_size=size).digest()
+
+
+def clipped(text: str, length: int) -> str:
+    """Text that fits an index and a label. Values that differ stay different, and PostgreSQL gets no NUL."""
+    if len(text) <= length and text.isprintable():
+        return text
+    start = "".join(letter if letter.isprintable() else "?" for letter in text[: length - 9])
+    return f"{start}~{digest(text, size=4).hex()}"

@@ -1,0 +1,84 @@
+"""Received spans and log records, from their acknowledgement to their conversion."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, exists, select, true, update
+
+from collector.store.bulk import insert_rows
+from collector.store.packing import clipped, pack
+from collector.store.schema import leases, pieces
+from converters.otlp import Piece
+
+_ROWS_PER_STATEMENT = 5000
+
+
+class StoredPiece(NamedTuple):
+    trace_id: bytes
+    id: int
+    service: str
+    logs: bool
+    seen: bool
+    spans: int
+    raw_size: int
+    arrived_at: float
+    data: bytes
+
+
+def to_row(piece: Piece, arrived_at: float, due_at: float) -> dict[str, Any]:
+    data = pack(piece.data)
+    return {
+        "trace_id": piece.trace_id,
+        "service": clipped(piece.service, 64),
+        "logs": piece.logs,
+        "unseen_tree": piece.nested,
+        "seen": False,
+        "spans": 0 if piece.logs else piece.count,
+        "raw_size": len(piece.data),
+        "size": len(data),
+        "arrived_at": arrived_at,
+        "due_at": due_at,
+        "data": data,
+    }
+
+
+def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    insert_rows(connection, pieces, rows)
+
+
+_LOAD = select(*(pieces.c[name] for name in StoredPiece._fields)).where(
+    pieces.c.trace_id.in_(bindparam("trace_ids", expanding=True))
+)
+
+
+def load(connection: Connection, trace_ids: Collection[bytes]) -> dict[bytes, list[StoredPiece]]:
+    by_trace = defaultdict(list)
+    for row in connection.execute(_LOAD, {"trace_ids": list(trace_ids)}).all():
+        by_trace[row[0]].append(StoredPiece._make(row))
+    return by_trace
+
+
+_BY_IDS = pieces.c.id.in_(bindparam("ids", expanding=True))
+_REMOVE = delete(pieces).where(_BY_IDS)
+_RESCHEDULE = update(pieces).values(due_at=bindparam("due"), seen=True, unseen_tree=False)
+_POSTPONE = _RESCHEDULE.where(pieces.c.id == bindparam("piece"))
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    for start in range(0, len(ids), _ROWS_PER_STATEMENT):
+        connection.execute(_REMOVE, {"ids": ids[start : start + _ROWS_PER_STATEMENT]})
+
+
+def reschedule(connection: Connection, due: Mapping[int, float | None]) -> None:
+    if due:
+        connection.execute(_POSTPONE, [{"piece": piece, "due": due_at} for piece, due_at in due.items()])
+
+
+def has_unseen_tree(connection: Connection, service: str, *, arrived_by: float, token: int) -> bool:
+    """Whether a trace with more than a lone span still waits for its first look, outside the batch `token`."""
+    mine = exists().where(leases.c.trace_id == pieces.c.trace_id, leases.c.token == token)
+    unseen = exists().where(
+        pieces.c.unseen_tree == true(), pieces.c.service == service, pieces.c.arrived_at <= arrived_by, ~mine
+    )
+    return bool(connection.scalar(select(unseen)))

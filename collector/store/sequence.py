@@ -1,0 +1,21 @@
+"""Row numbers that sort by time, so that a time range is a range of the primary key."""
+
+import itertools
+import secrets
+from collections.abc import Iterator
+
+_COUNTER_BITS = 21
+
+
+def seq_at(time: float) -> int:
+    """The lowest number of that millisecond."""
+    return int(time * 1000) << _COUNTER_BITS
+
+
+def time_of(seq: int) -> float:
+    return (seq >> _COUNTER_BITS) / 1000
+
+
+def new_seqs(now: float) -> Iterator[int]:
+    """Replicas need not agree: in the rare collision, the transaction runs again from another start."""
+    return itertools.count(seq_at(now) + secrets.randbits(_COUNTER_BITS - 1))

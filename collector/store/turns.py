@@ -1,0 +1,155 @@
+"""Scored turns."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, Connection, bindparam, false, null, select, union_all, update
+
+from collector.reasons import Skip
+from collector.store.agents import AgentLabels
+from collector.store.bulk import insert_rows
+from collector.store.packing import pack, unpack
+from collector.store.schema import skips, state, turn_bodies, turns
+from converters.schema import Turn
+from evaluators.results import Result
+
+# What a turn's rows and index entries take beside its body.
+_ROW_BYTES = 600
+_SPAN_ID_BYTES = 8
+_CHECKS = TypeAdapter(list[Result])
+_TURN = TypeAdapter(Turn)
+
+
+class StoredTurn(NamedTuple):
+    seq: int
+    conversation_seq: int
+    labels: AgentLabels
+    late: bool
+    skip: Skip | None
+    turn: Turn
+    checks: list[Result]
+
+
+@dataclass(slots=True)
+class Past:
+    """What is already settled about a trace."""
+
+    span_ids: set[bytes] = field(default_factory=set)
+    set_aside: bool = False
+
+
+def pack_body(turn: Turn, checks: list[Result]) -> bytes:
+    return pack(b"%b\n%b" % (_TURN.serializer.to_json(turn), _CHECKS.serializer.to_json(checks)))
+
+
+def add(connection: Connection, new: Sequence[tuple[StoredTurn, bytes, bytes]]) -> int:
+    """Takes each turn with its footprint and packed body, and returns the bytes that they add."""
+    rows: list[dict[str, Any]] = [
+        {
+            "seq": stored.seq,
+            "trace_id": bytes.fromhex(stored.turn.trace_id or ""),
+            "span_id": bytes.fromhex(stored.turn.span_id or ""),
+            "conversation_seq": stored.conversation_seq,
+            "sub_agent": stored.labels.sub_agent,
+            "service": stored.labels.service,
+            "environment": stored.labels.environment,
+            "agent": stored.labels.agent,
+            "checks": "".join([check.label[0] for check in stored.checks]),
+            "late": stored.late,
+            "skip": stored.skip and stored.skip.value,
+            "started_ms": (stored.turn.start_time_unix_nano or 0) // 1_000_000,
+            "size": len(body) + len(footprint) + _ROW_BYTES,
+        }
+        for stored, footprint, body in new
+    ]
+    insert_rows(connection, turns, rows)
+    bodies = [{"seq": stored.seq, "footprint": footprint, "data": body} for stored, footprint, body in new]
+    insert_rows(connection, turn_bodies, bodies)
+    return sum(row["size"] for row in rows)
+
+
+def grow(connection: Connection, sizes: Mapping[int, int]) -> int:
+    """Charge what hangs on a turn to that turn, and return the total."""
+    if sizes:
+        add_size = update(turns).where(turns.c.seq == bindparam("turn")).values(size=turns.c.size + bindparam("more"))
+        connection.execute(add_size, [{"turn": seq, "more": size} for seq, size in sorted(sizes.items())])
+    return sum(sizes.values())
+
+
+_COUNT_BYTES = update(state).values(turn_bytes=state.c.turn_bytes + bindparam("change"))
+
+
+def count_bytes(connection: Connection, change: int) -> None:
+    """The size cap goes by this count, because PostgreSQL's files do not shrink when rows are deleted."""
+    if change:
+        connection.execute(_COUNT_BYTES, {"change": change})
+
+
+def set_skip(connection: Connection, seqs: Collection[int], reason: Skip | None) -> None:
+    connection.execute(update(turns).where(turns.c.seq.in_(seqs)).values(skip=reason and reason.value))
+
+
+_TRACE_IDS = bindparam("trace_ids", expanding=True)
+_PAST = union_all(
+    select(turns.c.trace_id, turn_bodies.c.footprint, null())
+    .join_from(turns, turn_bodies, turn_bodies.c.seq == turns.c.seq)
+    .where(turns.c.trace_id.in_(_TRACE_IDS)),
+    select(skips.c.trace_id, skips.c.footprint, skips.c.span_id).where(
+        skips.c.trace_id.in_(_TRACE_IDS), skips.c.reason != Skip.NO_GENAI_SPANS.value
+    ),
+)
+
+
+def pasts(connection: Connection, trace_ids: Collection[bytes]) -> dict[bytes, Past]:
+    found: dict[bytes, Past] = defaultdict(Past)
+    for trace_id, footprint, skipped_span in connection.execute(_PAST, {"trace_ids": list(trace_ids)}):
+        past = found[trace_id]
+        past.span_ids.update(footprint[at : at + _SPAN_ID_BYTES] for at in range(0, len(footprint), _SPAN_ID_BYTES))
+        past.set_aside |= skipped_span == b""
+    return dict(found)
+
+
+def load(connection: Connection, *where: ColumnElement[bool]) -> list[StoredTurn]:
+    """The turns that match, in the order in which they were scored."""
+    query = select(turns, turn_bodies.c.data).join(turn_bodies, turn_bodies.c.seq == turns.c.seq).where(*where)
+    stored = []
+    for row in connection.execute(query.order_by(turns.c.seq)).all():
+        turn, checks = unpack(row.data).split(b"\n")
+        stored.append(
+            StoredTurn(
+                row.seq,
+                row.conversation_seq,
+                AgentLabels(row.service, row.environment, row.agent, row.sub_agent),
+                row.late,
+                row.skip and Skip(row.skip),
+                Turn.model_validate_json(turn),
+                _CHECKS.validate_json(checks),
+            )
+        )
+    return stored
+
+
+def of_trace(connection: Connection, trace_id: bytes) -> list[StoredTurn]:
+    return load(connection, turns.c.trace_id == trace_id)
+
+
+def of_conversation(connection: Connection, conversation_seq: int) -> list[StoredTurn]:
+    """Its top-level turns, in the order in which they were spoken."""
+    found = load(connection, turns.c.conversation_seq == conversation_seq, turns.c.sub_agent == false())
+    return sorted(found, key=lambda stored: stored.turn.start_time_unix_nano or 0)
+
+
+def before(connection: Connection, conversation_seq: int, turn: Turn) -> Turn | None:
+    """The conversation's latest top-level turn that did not start after this one."""
+    latest = (
+        select(turns.c.seq)
+        .where(turns.c.conversation_seq == conversation_seq, turns.c.sub_agent == false())
+        .where(turns.c.started_ms <= (turn.start_time_unix_nano or 0) // 1_000_000)
+        .order_by(turns.c.started_ms.desc(), turns.c.seq.desc())
+        .limit(1)
+    )
+    seq = connection.scalar(latest)
+    return next((stored.turn for stored in load(connection, turns.c.seq == seq)), None) if seq else None
