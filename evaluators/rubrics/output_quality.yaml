@@ -1,0 +1,1 @@
+components: [fluency, coherence, intent_resolution, groundedness, task_adherence, task_completion]

@@ -1,0 +1,14 @@
+question: >-
+  Did the user end up with all they asked for, in usable form? Weigh the outcome, not style or obedience. List the
+  requests and check each. An action is done only if a tool result confirms it with the right details; the agent's
+  word and the user's thanks prove nothing.
+scores:
+  0: Something requested is missing, wrong, only promised or falsely reported done, even if a tool was to blame.
+  1: >-
+    All was delivered, or the agent did what it could and stopped for a needed question or confirmation, or rightly
+    declined what is forbidden or beyond its tools.
+threshold: 1
+not_applicable: The user asked for nothing.
+needs: [request, finished]
+depends_on: [user_message, answer, tool_calls, tool_results]
+decided: {no_outcome: 0}
