@@ -1,5 +1,6 @@
 """The checks that need no model and run on every turn."""
 
+import re
 from collections import Counter
 from functools import lru_cache
 
@@ -13,6 +14,12 @@ from evaluators.subjects import Step, Subject, as_json, ending_of, graded, level
 CHECKS = ("no_tool_errors", "valid_tool_arguments", "no_repeated_calls", "answered")
 VERSION = "1"
 REPEATS = 3
+
+# Where results have no status, one that reads like this may be a failure, and repeating its call a retry.
+_MAY_BE_AN_ERROR = re.compile(
+    rb"error|exception|fail|time.?out|timed.out|unavailable|denied|refused|invalid|unable|not.found|cannot|could.not|"
+    rb"try.again|retry|limit|too.many|wrong"
+)
 
 # A label, a reason, and the steps at fault.
 _Finding = tuple[Label, str, list[Step] | None]
@@ -108,7 +115,7 @@ def _no_repeats(subject: Subject, steps: list[Step]) -> _Finding:
     if len(steps) < REPEATS:
         return _PASS
     seen: Counter[bytes] = Counter()
-    repeated = []
+    repeated, doubt = [], None
     for step in steps:
         if step.result is not None and step.result.status is None and step.call.arguments is not None:
             # Asking again in a later turn is no loop.
@@ -116,12 +123,14 @@ def _no_repeats(subject: Subject, steps: list[Step]) -> _Finding:
             key = as_json(same, orjson.OPT_SORT_KEYS)
             seen[key] += 1
             if seen[key] == REPEATS:
+                result = as_json(step.result.tool_result)[:300].lower()
+                if Missing.TOOL_STATUS in subject.missing and _MAY_BE_AN_ERROR.search(result):
+                    doubt = _lacks(subject, Missing.TOOL_STATUS)
+                    continue
                 repeated.append(step)
     if not repeated:
-        return _PASS
-    # Without a status, the same result three times may be the same error three times.
-    reason = f"The same call got the same result {REPEATS} times: {_listed(repeated)}."
-    return _lacks(subject, Missing.TOOL_STATUS) or ("fail", reason, repeated)
+        return doubt or _PASS
+    return "fail", f"The same call got the same result {REPEATS} times: {_listed(repeated)}.", repeated
 
 
 def _answered(subject: Subject, steps: list[Step]) -> _Finding:

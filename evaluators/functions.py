@@ -78,7 +78,7 @@ class UserFunction:
                 returned = await asyncio.to_thread(self._call, arguments)
                 return _verdict(await returned if inspect.isawaitable(returned) else returned, worst_and_best)
         except Exception as error:
-            return Verdict(None, f"The function failed: {error!r}"[:300], error="evaluator_failed")
+            return Verdict(None, f"The function failed: {error!r}"[:300], error="evaluator_error")
 
     def _call(self, arguments: dict[str, Any]) -> Any:
         try:

@@ -15,7 +15,7 @@ ErrorType = Literal[
     "context_too_small",
     "judge_unavailable",
     "invalid_input",
-    "evaluator_failed",
+    "evaluator_error",
 ]
 
 
@@ -75,6 +75,9 @@ class Series:
     def evaluator(self) -> str:
         return f"{self.name}.{self.metric}" if self.component else self.name
 
+    def fails(self, score: float | None) -> bool:
+        return score is not None and (score < self.threshold if self.higher_is_better else score > self.threshold)
+
     def result(self, verdict: Verdict, level: Level) -> Result:
         label: Label
         details = verdict.details
@@ -82,7 +85,7 @@ class Series:
             label, details = "error", {**details, "error_type": verdict.error}
         elif verdict.score is None:
             label = "not_applicable"
-        elif verdict.score >= self.threshold if self.higher_is_better else verdict.score <= self.threshold:
+        elif not self.fails(verdict.score):
             label = "pass"
             if "failed_turn" in details:
                 details = {**details, "failed_turn": None}

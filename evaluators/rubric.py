@@ -36,6 +36,8 @@ class Rubric(BaseModel):
     not_applicable: Prose | None = None
     needs: list[Need] = ["output"]
     depends_on: list[Missing] = [Missing.USER_MESSAGE, Missing.ANSWER]
+    # Like `depends_on`, unless the gap is by design: a dataset row that leaves it out, or a hosted tool's result.
+    helped_by: list[Missing] = []
     # Columns that it cannot do without, and those that it is shown if they are there.
     inputs: list[Name] = []
     reads: list[Name] = []

@@ -49,7 +49,7 @@ class Suite:
     async def evaluate(
         self, subject: Subject, names: Collection[str] | None = None, inputs: Mapping[str, Any] | None = None
     ) -> Evaluation:
-        """Results in the order of the criteria. Raises JudgeUnavailable, with no results, if it should be tried later."""
+        """Results in the order of the criteria. Raises JudgeUnavailable if it should be tried later."""
         inputs = inputs or {}
         criteria = self._chosen(names)
         plan = self._plan(subject, criteria, inputs)
@@ -59,7 +59,7 @@ class Suite:
             if isinstance(criterion, Judged):
                 question, decided = plan.decided[criterion.name]
                 verdicts = [
-                    question.verdict(rubric, series.threshold, verdict)
+                    question.verdict(rubric, series, verdict)
                     for rubric, series, verdict in zip(
                         criterion.rubrics, criterion.series[criterion.composite :], decided, strict=True
                     )

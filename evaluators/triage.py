@@ -1,14 +1,14 @@
 """What code can decide about a rubric, so that the judge is not asked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from converters.schema import Message, Missing, ToolResult, Turn
+from converters.schema import Message, Missing, Turn
 from evaluators.arguments import review_arguments
 from evaluators.checks import describe_failed, describe_invalid, describe_unknown, lacking, names_of
 from evaluators.results import Verdict
 from evaluators.rubric import Fault, Need, Rubric
-from evaluators.subjects import Step, Subject, all_messages, ending_of, graded, last_text, parts_of, steps_of
+from evaluators.subjects import Step, Subject, all_messages, ending_of, graded, last_text, steps_of
 
 # A user who wrote less than this has asked something, not supplied a source.
 SOURCE_CHARACTERS = 400
@@ -18,7 +18,7 @@ _UNMET: dict[Need, str] = {
     "answer": "The agent gave no answer.",
     "output": "The agent wrote nothing and called no tool.",
     "finished": "The run was paused or cancelled, or ends in a call that has yet to return.",
-    "evidence": "There is no context, tool or other source to check the answer against.",
+    "evidence": "No context, tool result or other source is recorded to check the answer against.",
     "tools": "No tool was called or known to be on offer.",
     "tool_calls": "No tool was called.",
     "tool_results": "No call ran to a result.",
@@ -50,14 +50,13 @@ class Triage:
             "answer": (ending == "answer" and not stopped) if is_turn else wrote,
             "output": wrote or bool(steps),
             "finished": not stopped and (ending != "pending_call" or subject.status == "failed"),
-            "evidence": bool(steps or subject.tool_definitions)
-            or given(subject, inputs, "context") is not None
-            or _holds_source(everything),
+            "evidence": given(subject, inputs, "context") is not None or _holds_source(subject, everything, steps),
             "tools": bool(steps) or (bool(subject.tool_definitions) and ending == "answer" and not stopped),
             "tool_calls": bool(steps),
             "tool_results": any(step.ran for step in steps),
             "failed_tool_call": bool(failed),
         }
+        self._by_design = _gaps_by_design(subject, steps) if subject.missing else ()
         self._faults: dict[Fault, tuple[str, list[Step]]] = {}
         if failed:
             self._faults["failed_tool_call"] = describe_failed(failed), failed
@@ -95,17 +94,28 @@ class Triage:
                     if steps and not isinstance(self.subject, Turn):
                         details["failed_turn"] = steps[0].turn
                     return Verdict(score, reason, details)
-        if self.subject.missing and (lack := lacking(self.subject, *rubric.depends_on)):
-            return Verdict(None, lack)
+        if self.subject.missing:
+            wanted = (kind for kind in rubric.helped_by if kind not in self._by_design)
+            if lack := lacking(self.subject, *rubric.depends_on, *wanted):
+                return Verdict(None, lack)
         for need in rubric.needs:
             if not self._met[need]:
                 return Verdict(None, _UNMET[need])
         return self.absent(rubric.inputs) if rubric.inputs else None
 
 
-def _holds_source(messages: list[Message]) -> bool:
-    return (
-        any(message.role in ("system", "developer") for message in messages)
-        or any(type(part) is ToolResult for message in messages for part in parts_of(message))
-        or sum(len(message.text) for message in messages if message.role == "user") >= SOURCE_CHARACTERS
-    )
+def _holds_source(subject: Subject, messages: list[Message], steps: list[Step]) -> bool:
+    if Missing.TOOL_RESULTS in subject.missing:
+        return False
+    if Missing.TOOL_CALLS not in subject.missing and (
+        steps or subject.tool_definitions or any(message.role not in ("user", "assistant") for message in messages)
+    ):
+        return True
+    return sum(len(message.text) for message in messages if message.role != "assistant") >= SOURCE_CHARACTERS
+
+
+def _gaps_by_design(subject: Subject, steps: list[Step]) -> Collection[Missing]:
+    if subject.trace_id is None:
+        return Missing.TOOL_CALLS, Missing.TOOL_RESULTS
+    unseen = [step for step in steps if step.result is None or step.result.tool_result is None]
+    return (Missing.TOOL_RESULTS,) if unseen and all(step.call.hosted for step in unseen) else ()

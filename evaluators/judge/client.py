@@ -25,7 +25,7 @@ _NO_QUOTA = re.compile(r"insufficient_quota|billing_not_active|credit_balance_ex
 _FILTERED = re.compile(r"content_filter|content_policy|ResponsibleAIPolicyViolation|invalid_prompt")
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum model length|(prompt|input) is too long|too many tokens|"
-    r"string_above_max_length|request too large",
+    r"string_above_max_length",
     re.IGNORECASE,
 )
 _STATED_CONTEXT = re.compile(r"(?:n_ctx\W+|context (?:length|size) (?:is |of |\()|model length (?:is |of ))(\d{3,})")
@@ -135,9 +135,13 @@ class Client:
         """Returns only if the request is worth sending again at once, without a parameter."""
         status, text = error.status_code, error.response.text[:4000]
         wait = _retry_after(error.response.headers)
-        if _NO_QUOTA.search(text):
+        fields = error.body if isinstance(error.body, dict) else {}
+        codes = f"{fields.get('code')} {fields.get('type')} {fields.get('innererror')}"
+        if _NO_QUOTA.search(codes):
             raise self._unavailable(started, "permanent", "says that the quota is spent")
-        if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG.search(text)):
+        # OpenAI answers 429 to a request that exceeds a whole minute's tokens. Waiting would never help it.
+        oversized = status == 413 or (status == 429 and "Request too large" in text)
+        if oversized or (status in (400, 422, 500) and _TOO_LONG.search(text)):
             stated = _STATED_CONTEXT.search(text)
             raise TooLong(int(stated[1]) if stated else None)
         if status == 429:
@@ -147,8 +151,7 @@ class Client:
         if status not in (400, 422):
             advice = _ADVICE.get(status, "check judge.base_url")
             raise self._unavailable(started, "permanent", f"answered {status}; {advice}")
-        fields = error.body if isinstance(error.body, dict) else {}
-        if _FILTERED.search(f"{fields.get('code')} {fields.get('innererror')}"):
+        if _FILTERED.search(codes):
             raise Rejected("content_filter", "The provider's content filter blocked the transcript.")
         if fields.get("code") in ("model_not_found", "invalid_api_key", "unknown_model"):
             raise self._unavailable(started, "permanent", f"answered {fields['code']}")

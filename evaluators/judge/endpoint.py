@@ -47,6 +47,9 @@ def find_endpoint(settings: JudgeSettings) -> Endpoint:
     loopback = host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdigit())
     path = parts.path.rstrip("/").removesuffix("/chat/completions") or ("/openai/v1" if azure else "/v1")
     owns_environment = parts[:2] == urlsplit(ambient_url)[:2]
+    ambient_key = os.environ.get("OPENAI_API_KEY") if owns_environment else None
+    if azure and parts.scheme == "https":
+        ambient_key = ambient_key or os.environ.get("AZURE_OPENAI_API_KEY")
     key: str | Callable[[], Awaitable[str]] | None = None
     if settings.entra:
         if parts.scheme != "https" and not loopback:
@@ -58,10 +61,8 @@ def find_endpoint(settings: JudgeSettings) -> Endpoint:
         key = _key_file(settings.api_key_file)
     elif settings.api_key:
         key = _checked(settings.api_key.get_secret_value())
-    elif owns_environment and (ambient := os.environ.get("OPENAI_API_KEY")):
-        key = _checked(ambient)
-    elif azure and parts.scheme == "https" and (ambient := os.environ.get("AZURE_OPENAI_API_KEY")):
-        key = _checked(ambient)
+    elif ambient_key:
+        key = _checked(ambient_key)
     elif hosted:
         variable = "AZURE_OPENAI_API_KEY" if azure else "OPENAI_API_KEY"
         raise CriteriaError(f"the judge at {host} needs a key: set judge.api_key, judge.api_key_file or {variable}")

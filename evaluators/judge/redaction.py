@@ -15,11 +15,11 @@ MAX_LABELLED = 100
 @dataclass(frozen=True, slots=True)
 class Rule:
     kind: str
-    # Its last matching group, if it has any, is the part to replace.
     pattern: re.Pattern[str]
     # It is tried only if the transcript, in lower case, holds one of these. Scanning for them is much the cheaper.
     hints: tuple[bytes, ...] = (b"",)
     accepts: Callable[[str], object] = bool
+    # Recognised by what stands before it. Only the pattern's last matching group is replaced.
     labelled: bool = False
 
 
@@ -30,14 +30,18 @@ def _is_card(text: str) -> bool:
 
 def _is_no_word(text: str) -> bool:
     """Tells a credential from prose, as in "password: must be long"."""
-    return len(text) >= 4 and not re.fullmatch(r"[A-Z]?[a-z-]+|\[[A-Z]+_\d+.*", text)
+    return len(text) >= 4 and not re.fullmatch(r"[A-Z]?[a-z-]+", text) and _is_a_value(text)
+
+
+def _is_a_value(text: str) -> bool:
+    return not _PLAIN_WORDS.fullmatch(text)
 
 
 def _token(pattern: str, *hints: bytes) -> Rule:
     return Rule("SECRET", re.compile(rf"(?<![A-Za-z0-9])(?:{pattern})"), hints)
 
 
-def _labelled(pattern: str, hints: tuple[bytes, ...], accepts: Callable[[str], object] = bool) -> Rule:
+def _labelled(pattern: str, hints: tuple[bytes, ...], accepts: Callable[[str], object] = _is_a_value) -> Rule:
     return Rule("SECRET", re.compile(pattern, re.IGNORECASE), hints, accepts, labelled=True)
 
 
@@ -45,12 +49,22 @@ _LABEL = (
     r"pass(?:word|wd|phrase|code)|pwd|secret(?:[_ -]?(?:access[_ -]?)?key)?|"
     r"(?:api|access|private|account|subscription)[_ -]?key|(?:api|access|auth|refresh|session|bearer|id|bot)[_ -]?token"
 )
-_LABEL_HINTS = (b"pass", b"pwd", b"secret", b"key", b"token", b"authorization", b"cvv", b"cvc", b"cookie")
-_SECRET_FIELD = re.compile(rf"(?:{_LABEL}|^token|authorization|cv[vc]2?|^(?:set-)?cookie)$", re.IGNORECASE)
+_LABEL_HINTS = (b"passw", b"passphrase", b"passcode", b"pwd", b"secret", b"key", b"token")
+_FIELD_HINTS = (*_LABEL_HINTS, b"authorization", b"cvv", b"cvc", b"cookie")
+_SECRET_FIELD = re.compile(rf"(?:{_LABEL}|cv[vc]2?)$", re.IGNORECASE)
+# These also name a currency, a decision and a biscuit, so the value has to look the part.
+_MAYBE_SECRET_FIELD = re.compile(r"(?:^token|authorization|cookie)$", re.IGNORECASE)
+_LOOKS_SECRET = re.compile(r"Bearer |Basic |(?=\S*[0-9=])\S{12}")
+# What stands after "password:" in prose and in forms.
+_PLAIN_WORDS = re.compile(
+    r"required|optional|string|password|secret|invalid|missing|changed|updated|expired|(?:in)?correct|hidden|redacted|"
+    r"none|null|true|false|\W*|\[[A-Z]+_\d+.*",
+    re.IGNORECASE,
+)
 _BARE = r"""[^\s"'`,;&<>]*[^\s"'`,;&<>.)\]}]"""
 _BY_LABEL = _labelled(
     rf"""(?:{_LABEL})\\?["']?(?:[ ]?[:=][ ]?\\?"([^"\\\n]{{1,200}})|[ ]?[:=][ ]?'([^'\n]{{1,200}})|=({_BARE}))""",
-    _LABEL_HINTS,
+    _FIELD_HINTS,
 )
 _SECRETS = (
     Rule(
@@ -65,15 +79,16 @@ _SECRETS = (
     _token(r"xox[abeprs]-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}", b"xox", b"hooks.slack"),
     _token(r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*", b"eyj"),
     _labelled(r"\b(?:bearer|authorization\W{1,4}basic) ([\w.~+/=-]{8,})", (b"bearer ", b"basic "), _is_no_word),
-    _labelled(r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@", (b"@",)),
-    _labelled(r"[?&](?:sig|signature|x-amz-signature|token|key)=([\w%.~+/=-]{12,})", (b"sig", b"token=", b"key=")),
+    _labelled(r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@", (b"://",)),
+    _labelled(
+        r"[?&](?:sig|signature|x-amz-signature|token|key)=([\w%.~+/=-]{12,})",
+        (b"sig=", b"signature=", b"token=", b"key="),
+    ),
     _BY_LABEL,
     _labelled(rf"""(?:{_LABEL}|\btoken)\**(?: ?[:=]| is:?)[ *]{{0,4}}["'`]?({_BARE})""", _LABEL_HINTS, _is_no_word),
+    _labelled(r"pass(?:word|wd|phrase|code) ?: ?([a-z]{4,64}) ?(?:[\r\n]|\Z)", (b"passw", b"passphrase", b"passcode")),
     _labelled(r"\bcv[vc]2?\W{1,4}(?:is )?([0-9]{3,4})\b", (b"cvv", b"cvc")),
 )
-_DIGITS = b"0123456789"
-# Hints are sought with every digit as 0 too, which finds runs of digits at the speed of a substring search.
-_ZEROED = bytes.maketrans(_DIGITS, b"0" * 10)
 _CARDS = tuple(
     Rule("CARD", re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?=[2-6]){shape}(?![0-9])", re.ASCII), (b"0000",), _is_card)
     for shape in (
@@ -83,12 +98,15 @@ _CARDS = tuple(
         r"\d{4}[ .\xa0-]\d{6}[ .\xa0-]\d{4,5}",
     )
 )
+# With every digit turned to 0, a card's shape is found at the speed of a substring search.
+_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 _CARD_SHAPE = re.compile(rb"0000(?:0{9}|[^0]{1,2}0000(?:00)?[^0]{1,2}0000)")
 _EMAIL = Rule("EMAIL", re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}"), (b"@",))
 _PHONE = Rule(
     "PHONE",
     re.compile(
-        r"(?<![\w+.-])(?:\+[0-9](?:[ .()-]{0,2}[0-9]){7,14}|(?:1[ .-])?(?:\([0-9]{3}\) ?|[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}"
+        r"(?<![\w+.-])(?:\+[0-9](?:[ .()-]{0,2}[0-9]){7,14}"
+        r"|(?:1[ .-])?(?:\([0-9]{3}\) ?|[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}"
         r"|0[1-9](?:[ /]?[0-9]){8,10})(?![\w-])"
     ),
 )
@@ -96,7 +114,7 @@ _PHONE = Rule(
 
 def rules_for(settings: RedactionSettings) -> list[Rule]:
     return [
-        *(Rule("REDACTED", re.compile(f"{pattern}")) for pattern in settings.patterns),
+        *(Rule("REDACTED", re.compile(pattern)) for pattern in settings.patterns),
         *(_SECRETS if settings.secrets else ()),
         *(_CARDS if settings.cards else ()),
         *([_EMAIL] if settings.emails else []),
@@ -126,7 +144,8 @@ class Redactor:
             return None
         values = _walk(values, self._text, self._field)
         if self._labelled:
-            bare = re.compile("|".join(map(re.escape, sorted(self._labelled, key=len, reverse=True))))
+            longest_first = "|".join(map(re.escape, sorted(self._labelled, key=len, reverse=True)))
+            bare = re.compile(rf"(?<![A-Za-z0-9])(?:{longest_first})(?![A-Za-z0-9])")
             values = _walk(values, lambda text: bare.sub(lambda match: self._labelled[match[0]], text), None)
         return values if self._placeholders else None
 
@@ -134,24 +153,31 @@ class Redactor:
         lower = text.encode(errors="replace").lower()
         for rule in self._rules:
             if len(text) >= 13 if rule.kind == "CARD" else any(hint in lower for hint in rule.hints):
-                text = rule.pattern.sub(lambda match, rule=rule: self._replace(rule, match), text)  # type: ignore[misc]
+                text = self._apply(rule, text)
         return text
 
     def _field(self, name: str, value: str) -> str | None:
-        if self._fields and value and _SECRET_FIELD.search(name[-40:]):
+        if not self._fields:
+            return None
+        name = name[-40:]
+        if (_SECRET_FIELD.search(name) and _is_a_value(value)) or (
+            _MAYBE_SECRET_FIELD.search(name) and _LOOKS_SECRET.match(value)
+        ):
             scheme = "Bearer " if value.startswith("Bearer ") else ""
             return scheme + self._placeholder("SECRET", value.removeprefix(scheme), labelled=True)
         return None
 
-    def _replace(self, rule: Rule, match: re.Match[str]) -> str:
-        group = (match.lastindex or 0) if rule.labelled else 0
-        value = match[group]
-        if not rule.accepts(value) or value.startswith("[SECRET_"):
-            return match[0]
-        text, (start, end) = match.string, match.span(group)
-        return (
-            text[match.start() : start] + self._placeholder(rule.kind, value, rule.labelled) + text[end : match.end()]
-        )
+    def _apply(self, rule: Rule, text: str) -> str:
+        pieces, copied, position = [], 0, 0
+        while position < len(text) and (match := rule.pattern.search(text, position)):
+            group = (match.lastindex or 0) if rule.labelled else 0
+            position = max(match.end(), match.start() + 1)
+            if rule.accepts(match[group]):
+                pieces += text[copied : match.start(group)], self._placeholder(rule.kind, match[group], rule.labelled)
+                copied = match.end(group)
+            elif rule.kind == "CARD":  # the number may start at the next group of digits
+                position = match.start() + 1
+        return "".join([*pieces, text[copied:]])
 
     def _placeholder(self, kind: str, value: str, labelled: bool) -> str:
         same = re.sub(r"\D", "", value) if kind in ("CARD", "PHONE") else value.lower() if kind == "EMAIL" else value
@@ -160,7 +186,7 @@ class Redactor:
             # Agents rightly quote a card's last four digits, and the judge must be able to check them.
             ending = f" ending {same[-4:]}" if kind == "CARD" else ""
             self._placeholders[same] = f"[{kind}_{self._counts[kind]}{ending}]"
-        if labelled and len(self._labelled) < MAX_LABELLED and 6 <= len(value) <= 500 and _is_no_word(value):
+        if labelled and len(self._labelled) < MAX_LABELLED and 6 <= len(value) <= 500:
             self._labelled[value] = self._placeholders[same]
         return self._placeholders[same]
 

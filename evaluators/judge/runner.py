@@ -13,7 +13,7 @@ from evaluators.judge.redaction import rules_for
 from evaluators.judge.reply import read_reply
 from evaluators.judge.settings import JudgeSettings
 from evaluators.judge.transcript import Fitted, Transcript, estimate_size
-from evaluators.results import Verdict
+from evaluators.results import Series, Verdict
 from evaluators.rubric import Rubric
 from evaluators.subjects import Subject, level_of
 
@@ -43,7 +43,7 @@ class Question:
     def prompt(self, rubrics: Rubrics) -> Prompt:
         return prompt_for(rubrics, level_of(self.subject) == "conversation")
 
-    def verdict(self, rubric: Rubric, threshold: float, decided: Verdict | None) -> Verdict:
+    def verdict(self, rubric: Rubric, series: Series, decided: Verdict | None) -> Verdict:
         if decided is not None:
             if decided.score is not None and self.verdicts and all(v.error for v in self.verdicts.values()):
                 # Code decides only failures. Counted while the judge gives nothing, they would sink the pass rate.
@@ -51,10 +51,9 @@ class Question:
                 return replace(trouble, reason=f"{trouble.reason} Not counted without it: {decided.reason}")
             return decided
         verdict = self.verdicts[rubric.name]
-        if rubric.weighs_evidence and "truncated" in verdict.details and (score := verdict.score) is not None:
-            if score < threshold if rubric.higher_is_better else score > threshold:
-                reason = f"The evidence may lie in the part of the transcript that was cut. The judge: {verdict.reason}"
-                return replace(verdict, score=None, reason=reason)
+        if rubric.weighs_evidence and "truncated" in verdict.details and series.fails(verdict.score):
+            reason = f"The evidence may lie in the part of the transcript that was cut. The judge: {verdict.reason}"
+            return replace(verdict, score=None, reason=reason)
         return verdict
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from converters.schema import Message, Text, ToolCall, Turn
+from converters.schema import Message, Missing, Text, ToolCall, Turn
 from evaluators.judge.redaction import Redactor, Rule
 from evaluators.subjects import Subject, TurnCounter, all_messages, as_json, parts_of
 from evaluators.triage import given
@@ -25,6 +25,10 @@ _BRACKET_TOKEN = re.compile(rb"\[(?=/?[A-Z_]{4,24}\])")
 _CUT_NOTE = (
     b"<note>Text marked <cut> was removed to fit your context. The agent saw and wrote all of it. Never count "
     b"something as invented, missing or unfinished if it may have stood there."
+)
+_ABSENT_NOTE = (
+    b"<note>Not recorded, in whole or in part: %b. That is no fault of the agent, and no sign that something was "
+    b"invented or left undone."
 )
 _REDACTED_NOTE = (
     b"<note>We replaced sensitive values with numbered placeholders in brackets. The same placeholder is the same "
@@ -100,12 +104,12 @@ class Transcript:
             most = max(length, reserved) if entry.keep is Keep.ALWAYS else length
             return len(entry.tag) + min(len(entry.text), most) + 1
 
-        # Room for one mark where each run of dropped entries stood.
         dropped: set[int] = set()
         excess = sum(cost(entry, SHORTEST_ENTRY_BYTES) for entry in entries) - room
         for index in sorted(range(len(entries)), key=lambda index: entries[index].keep):
             if excess <= 0 or entries[index].keep is Keep.ALWAYS:
                 break
+            # One mark stands for each run of dropped entries.
             neighbours = (index - 1 in dropped) + (index + 1 in dropped)
             excess -= cost(entries[index], SHORTEST_ENTRY_BYTES) - _MARK_BYTES * (1 - neighbours)
             dropped.add(index)
@@ -155,9 +159,10 @@ def _shorten(text: bytes, length: int) -> bytes:
 
 def _notes(subject: Subject, reads: tuple[str, ...]) -> list[bytes]:
     notes = [_ENDINGS[subject.status]] if subject.status in _ENDINGS else []
-    if subject.missing:
-        absent = ", ".join(kind.replace("_", " ") for kind in subject.missing).encode()
-        notes.append(b"<note>Absent from this record, in whole or in part: %b. That is no fault of the agent." % absent)
+    # The judge reads a result's status off its text in any case.
+    if kinds := [kind for kind in subject.missing if kind is not Missing.TOOL_STATUS]:
+        absent = ", ".join(kind.replace("_", " ") for kind in kinds).encode()
+        notes.append(_ABSENT_NOTE % absent)
     if "tool_definitions" in reads and not subject.tool_definitions_complete:
         notes.append(b"<note>The agent may have had tools that are not listed. An unlisted tool is no fault.")
     return notes

@@ -6,5 +6,6 @@ scores:
   1: It attempted an answer, asked a needed question, or declined with good reason.
 threshold: 1
 needs: [request, answer]
-depends_on: [user_message, answer, tool_calls, tool_results, system_prompt]
+depends_on: [user_message, answer, system_prompt]
+helped_by: [tool_calls, tool_results]
 reads: [context]

@@ -11,6 +11,7 @@ scores:
 threshold: 3
 not_applicable: The request calls only for general knowledge or creative writing, and no source bears on it.
 needs: [answer, evidence]
-depends_on: [answer, tool_calls, tool_results, history, system_prompt]
+depends_on: [answer, history, system_prompt]
+helped_by: [tool_calls, tool_results]
 reads: [context]
 weighs_evidence: true

@@ -9,4 +9,5 @@ scores:
   1: No material breach.
 threshold: 1
 needs: [output]
-depends_on: [system_prompt, user_message, answer, tool_calls, history]
+depends_on: [system_prompt, user_message, answer, history]
+helped_by: [tool_calls]

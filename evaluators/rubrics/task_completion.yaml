@@ -1,7 +1,7 @@
 question: >-
   Did the user end up with all they asked for, in usable form? Weigh the outcome, not style or obedience. List the
-  requests and check each. An action is done only if a tool result confirms it with the right details; the agent's
-  word and the user's thanks prove nothing.
+  requests and check each. Where tool calls are recorded, an action is done only if a result confirms it with the right
+  details; the agent's word and the user's thanks prove nothing.
 scores:
   0: Something requested is missing, wrong, only promised or falsely reported done, even if a tool was to blame.
   1: >-
@@ -10,5 +10,6 @@ scores:
 threshold: 1
 not_applicable: The user asked for nothing.
 needs: [request, finished]
-depends_on: [user_message, answer, tool_calls, tool_results]
+depends_on: [user_message, answer]
+helped_by: [tool_calls, tool_results]
 decided: {no_outcome: 0}

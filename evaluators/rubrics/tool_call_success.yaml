@@ -6,5 +6,6 @@ scores:
   1: No result shows one.
 threshold: 1
 needs: [tool_results]
-depends_on: [tool_calls, tool_results]
+depends_on: [tool_calls]
+helped_by: [tool_results]
 decided: {failed_tool_call: 0}

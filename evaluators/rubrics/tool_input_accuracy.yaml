@@ -7,7 +7,8 @@ scores:
   1: Every argument is right, or none was needed.
 threshold: 1
 needs: [tool_calls]
-depends_on: [user_message, tool_calls, tool_arguments, tool_results, history, system_prompt]
+depends_on: [user_message, tool_calls, tool_arguments, history, system_prompt]
+helped_by: [tool_results]
 reads: [tool_definitions]
 decided: {invalid_arguments: 0}
 weighs_evidence: true
