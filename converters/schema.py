@@ -104,6 +104,8 @@ class Turn(Record):
 
     parent_turn: str | None = None
     response_id: str | None = None
+    # The provider keeps the earlier turns, so the telemetry does not repeat them.
+    history_on_server: bool = Field(default=False, exclude_if=lambda on_server: not on_server)
     query: list[Message]
     response: list[Message]
 

@@ -8,6 +8,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from pydantic_core import from_json, to_json
 
 MAX_LABEL_LENGTH = 256
+MAX_VALUE_DEPTH = 100
 # An escaped backslash and a whole pair come first, so that the group matches only half a pair.
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
@@ -88,3 +89,29 @@ def plain(value: AnyValue) -> Any:
 
 def attributes(pairs: list[KeyValue]) -> dict[str, Any]:
     return {pair.key: (value := pair.value).string_value or value.int_value or plain(value) for pair in pairs}
+
+
+def is_shallow(value: Any) -> bool:
+    """Whether the value can sit inside a stored record and still be parsed again."""
+    if type(value) is not dict and type(value) is not list:
+        return True
+    try:
+        text = to_json(value)
+        room = 200 - MAX_VALUE_DEPTH
+        if len(text) > 2 * MAX_VALUE_DEPTH and text.count(b"[") + text.count(b"{") > MAX_VALUE_DEPTH:
+            from_json(b"[" * room + text + b"]" * room)
+    except ValueError:
+        return False
+    return True
+
+
+def unflattened(flat: dict[str, Any], prefix: str) -> dict[int, dict[str, Any]]:
+    """The attributes `prefix.N.rest` as `{N: {rest: value}}`, in the order of N."""
+    found: dict[int, dict[str, Any]] = {}
+    start = len(prefix)
+    for key, value in flat.items():
+        if key.startswith(prefix):
+            index, _, rest = key[start:].partition(".")
+            if index.isdecimal() and len(index) < 8:
+                found.setdefault(int(index), {})[rest] = value
+    return dict(sorted(found.items()))

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from collector.cli.convert import convert
 from collector.cli.demo import demo
 from collector.cli.erase import erase
 from collector.cli.serve import serve
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(serve)
 app.command()(demo)
+app.command()(convert)
 app.command()(erase)
 
 

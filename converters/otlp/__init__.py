@@ -9,8 +9,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from converters import otlp_json
-from converters.otlp_repair import with_valid_text
+from converters.otlp import json_encoding
+from converters.otlp.repair import with_valid_text
 from converters.values import label
 
 M = TypeVar("M", bound=message.Message)
@@ -55,8 +55,8 @@ def decode_logs(body: bytes, *, json: bool = False) -> ExportLogsServiceRequest:
 def _decode(body: bytes, kind: type[M], json: bool) -> M:
     if json:
         try:
-            return otlp_json.parse(body, kind)
-        except otlp_json.Malformed as error:
+            return json_encoding.parse(body, kind)
+        except json_encoding.Malformed as error:
             raise DecodeError(f"not OTLP/JSON: {error}") from None
     try:
         try:

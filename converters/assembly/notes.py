@@ -1,0 +1,155 @@
+"""What one trace must know of another: doubled calls, the earlier steps of a loop, and paused requests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from converters.assembly.calls import ModelCall, usage_of
+from converters.assembly.story import Story
+from converters.assembly.tree import Scope
+from converters.content.items import Call, Said
+from converters.conversation import resumed
+from converters.schema import Missing, Turn, Usage
+from converters.values import digest, label
+
+# How far apart two reports of one response id may be. Some servers give every response the same id.
+_SAME_RESPONSE_NANOS = 60 * 10**9
+
+
+class Note(NamedTuple):
+    key: str
+    trace_id: bytes
+    value: Any
+    # Needed until a person decides, not just for the minutes in which related traces arrive.
+    lasting: bool = False
+
+
+@dataclass(slots=True)
+class Run:
+    """One top-level turn, followed by its sub-agents' turns."""
+
+    turns: list[Turn]
+    span_id: bytes
+    skip: Literal["step", "duplicate", "unfinished", "conversion_error"] | None
+    wait: Literal["settle", "idle", "open"]
+    pieces: set[int]
+    footprint: frozenset[bytes]
+    lone: bool = False
+    wants: list[str] = field(default_factory=list)
+    # The note about a lone run's own call, to compare with others'.
+    report: Any = None
+
+
+def _key(kind: str, service: Any, subject: str) -> str:
+    return kind + ":" + digest(f"{service}\0{subject}")
+
+
+def _service(call: ModelCall) -> str | None:
+    return label(call.spans[0].resource.get("service.name"))
+
+
+def _report(call: ModelCall, lone: bool) -> list[Any]:
+    span = call.spans[0]
+    return [span.id.hex(), span.start, span.end, call.response_id, lone, digest(span.library) if lone else None]
+
+
+def _reply_keys(call: ModelCall, both: bool) -> list[str]:
+    keys = [_key("answer", _service(call), answer.strip())] if (answer := call.answer) else []
+    if (both or not keys) and (response_id := call.response_id):
+        keys.append(_key("response", _service(call), response_id))
+    return keys
+
+
+def notes_on_calls(scope: Scope, trace_id: bytes, lone: bool) -> list[Note]:
+    """A lone call that asks for tools never makes a turn, so only replies need to be recognised again."""
+    notes = []
+    for call in scope.calls:
+        if not call.asks_for_tools:
+            keys = _reply_keys(call, both=lone or call.spans[0].dialect.detached)
+            notes += [Note(key, trace_id, _report(call, lone)) for key in keys]
+        elif lone and call.requests and call.requests[0].id:
+            key = _key("step", _service(call), call.requests[0].id)
+            notes.append(Note(key, trace_id, [call.start, *usage_of(call.spans)]))
+    return notes
+
+
+def notes_on_pause(turn: Turn, story: Story, trace_id: bytes) -> list[Note]:
+    waiting = [entry.id for entry in story.response if type(entry) is Call and entry.result is None and entry.id]
+    if Missing.USER_MESSAGE in turn.missing:
+        return []
+    paused = turn.model_dump_json(exclude={"tool_definitions", "attributes"})
+    return [Note(_key("paused", turn.service, call_id), trace_id, paused, lasting=True) for call_id in waiting[:4]]
+
+
+def add_wants(run: Run, scope: Scope, story: Story) -> None:
+    turn = run.turns[0]
+    inherited = [entry for entry in story.inherited if not isinstance(entry, Said)]
+    if Missing.USER_MESSAGE in turn.missing:
+        run.wants += [_key("paused", turn.service, entry.id) for entry in inherited[-64:] if entry.id]
+    if not scope.heads:
+        steps = (entry.id for entry in inherited if type(entry) is Call and entry.opens_step)
+        run.wants += [_key("step", turn.service, call_id) for call_id in steps if call_id]
+    if run.lone:
+        run.report = _report(scope.calls[0], lone=True)
+        run.wants += _reply_keys(scope.calls[0], both=True)
+
+
+def resolve(run: Run, notes: Sequence[Note]) -> Run:
+    """The run in the light of the notes that it wants. Their order does not matter."""
+    if not run.turns or not run.wants:
+        return run
+    found: dict[str, list[Any]] = {key: [] for key in run.wants}
+    for note in notes:
+        if note.key in found:
+            found[note.key].append(note.value)
+    of_kind: dict[str, list[list[Any]]] = {}
+    for key, values in found.items():
+        of_kind.setdefault(key.partition(":")[0], []).append(values)
+
+    reports = (report for kind in ("answer", "response") for values in of_kind.get(kind, ()) for report in values)
+    if any(_is_copy(run.report, other) for other in reports):
+        return replace(run, turns=[], skip="duplicate")
+    turn = run.turns[0]
+    if "step" in of_kind:
+        turn = _with_steps(turn, of_kind["step"])
+    paused = [Turn.model_validate_json(value) for values in of_kind.get("paused", ()) for value in values]
+    if before := [p for p in paused if (p.start_time_unix_nano or 0) <= (turn.start_time_unix_nano or 0)]:
+        # Some models reuse call ids, and another conversation's request must never be taken for this one's.
+        same = [
+            p
+            for p in before
+            if p.conversation_id == turn.conversation_id or None in (p.conversation_id, turn.conversation_id)
+        ]
+        if len({p.id for p in same}) == 1:
+            turn = resumed(turn, same[0])
+    return replace(run, turns=[turn, *run.turns[1:]])
+
+
+def _is_copy(own: list[Any], other: list[Any]) -> bool:
+    span_id, start, end, response_id, _, library = own
+    other_span, other_start, other_end, other_id, other_is_lone, other_library = other
+    if other_span == span_id or (response_id and other_id and response_id != other_id):
+        return False
+    same_id = bool(response_id and other_id)
+    together = start <= other_end and other_start <= end
+    if not other_is_lone:
+        return bool(together or (same_id and abs(end - other_end) < _SAME_RESPONSE_NANOS))
+    # Of two lone reports, the outer one is kept.
+    return bool(together and (same_id or library != other_library) and (other_start, other_span) < (start, span_id))
+
+
+def _with_steps(turn: Turn, steps: list[list[Any]]) -> Turn:
+    """A total that leaves out some of the calls would mislead, so it is given whole or not at all."""
+    start = turn.start_time_unix_nano or 0
+    found = [max((step for step in values if step[0] <= start), key=lambda s: s[0], default=None) for values in steps]
+    known = [step for step in found if step is not None]
+    counts = [(turn.usage.input_tokens, turn.usage.output_tokens), *((step[1], step[2]) for step in known)]
+    read, written = (
+        None if len(known) < len(found) or None in side else sum(side) for side in zip(*counts, strict=True)
+    )
+    return turn.model_copy(
+        update={
+            "usage": Usage(input_tokens=read, output_tokens=written),
+            "start_time_unix_nano": min([start, *(step[0] for step in known)]),
+        }
+    )

@@ -1,0 +1,103 @@
+"""Joins each tool call with the result that the model saw, and with the span that ran it."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from converters.content.items import GAP, UNKNOWN, Call, Execution, Item, Result, Said
+
+Entry = Said | Call | Result
+
+
+class Pairing:
+    """Takes items in order. Ids may be absent, or reused from step to step."""
+
+    __slots__ = ("_by_id", "_by_name", "_closed")
+
+    def __init__(self) -> None:
+        self._by_id: dict[str | None, deque[Call]] = {}
+        self._by_name: dict[str | None, deque[Call]] = {}
+        self._closed = False
+
+    def add(self, items: list[Item]) -> list[Entry]:
+        """The items less gaps and less the results that found their call."""
+        entries: list[Entry] = []
+        self._closed = True
+        for item in items:
+            if type(item) is Call:
+                if self._closed:
+                    self._by_name, self._closed, item.opens_step = {}, False, True
+                self._by_id.setdefault(item.id, deque()).append(item)
+                self._by_name.setdefault(item.name, deque()).append(item)
+                self._by_name.setdefault(None, deque()).append(item)
+                entries.append(item)
+            elif type(item) is Said or (type(item) is Result and not self.answer(item)):
+                entries.append(item)
+        return entries
+
+    def answer(self, result: Result) -> bool:
+        self._closed = True
+        if result.id is not None and result.id in self._by_id:
+            waiting = self._by_id[result.id]
+        else:
+            waiting = self._by_name.get(result.name) or self._by_name.get(None) or deque()
+            if result.id is not None and waiting and waiting[-1].id is not None:
+                return False
+        while waiting:
+            if (call := waiting.popleft()).result is None:
+                call.result = result
+                return True
+        return False
+
+
+def match_by_id(calls: list[Call], executions: list[Execution]) -> list[Execution]:
+    """Returns the executions that found no call. A call that was run again keeps its last run."""
+    waiting: dict[str | None, deque[Call]] = {}
+    for call in calls:
+        waiting.setdefault(call.id, deque()).append(call)
+    left = []
+    for execution in executions:
+        same = waiting.get(execution.id) if execution.id else None
+        if same is None:
+            left.append(execution)
+        else:
+            (same.popleft() if len(same) > 1 else same[0]).execution = execution
+    return left
+
+
+def match_by_likeness(calls: list[Call], executions: list[Execution]) -> list[Execution]:
+    """For one step's executions without a usable id. Their start times do not give the order of the calls."""
+    for of_call, of_execution in _LIKENESSES:
+        if not executions:
+            break
+        waiting: dict[Any, deque[Call]] = {}
+        for call in calls:
+            if call.execution is None:
+                waiting.setdefault(of_call(call), deque()).append(call)
+        left = []
+        for execution in executions:
+            if same := waiting.get(of_execution(execution)):
+                same.popleft().execution = execution
+            else:
+                left.append(execution)
+        executions = left
+    return executions
+
+
+def _key(value: Any) -> Any:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS) if value not in (UNKNOWN, GAP) else None
+    except TypeError:
+        return None
+
+
+_LIKENESSES: tuple[tuple[Callable[[Call], Any], Callable[[Execution], Any]], ...] = (
+    (
+        lambda call: (call.name, _key(call.arguments), _key(call.result and call.result.value)),
+        lambda execution: (execution.name, _key(execution.arguments), _key(execution.value)),
+    ),
+    (lambda call: (call.name, _key(call.arguments)), lambda execution: (execution.name, _key(execution.arguments))),
+    (lambda call: call.name, lambda execution: execution.name),
+)

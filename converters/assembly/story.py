@@ -1,0 +1,27 @@
+"""One turn's transcript while it is being put together."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from converters.assembly.calls import ModelCall
+from converters.assembly.pairing import Entry
+from converters.content.items import Said
+from converters.schema import Missing
+
+
+@dataclass(slots=True)
+class Story:
+    query: list[Entry] = field(default_factory=list)
+    response: list[Entry] = field(default_factory=list)
+    missing: set[Missing] = field(default_factory=set)
+    status: Literal["completed", "failed", "cancelled", "paused"] = "completed"
+    error: str | None = None
+    # The calls of the agent's own loop, without retries and side calls such as titles and query rewrites.
+    calls: list[ModelCall] = field(default_factory=list)
+    # The tool calls that an earlier run or an earlier trace made.
+    inherited: list[Entry] = field(default_factory=list)
+
+    @property
+    def answer(self) -> str | None:
+        last = self.response[-1] if self.response else None
+        return last.text if type(last) is Said and last.role == "assistant" else None

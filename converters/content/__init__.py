@@ -1,0 +1,1 @@
+"""Messages, their parts and tool definitions, read by their shape whatever wrote them."""

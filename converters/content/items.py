@@ -1,0 +1,61 @@
+"""The flat, mutable form in which transcripts are worked on before they become canonical messages."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Final, Literal
+
+Role = Literal["system", "developer", "user", "assistant"]
+
+
+class Absent(Enum):
+    UNKNOWN = "a value that was not recorded, which differs from null"
+    GAP = "stands in a list for whatever was cut or dropped there"
+
+
+UNKNOWN: Final = Absent.UNKNOWN
+GAP: Final = Absent.GAP
+
+
+@dataclass(slots=True, eq=False)
+class Said:
+    role: Role
+    text: str | None
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    id: str | None
+    name: str | None
+    value: Any = UNKNOWN
+    # None where nothing says how the call went.
+    status: Literal["ok", "failed", "denied"] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    id: str | None
+    name: str
+    arguments: Any = UNKNOWN
+    hosted: bool = False
+    # The first of the calls that the model asked for at once.
+    opens_step: bool = False
+    result: Result | None = None
+    execution: "Execution | None" = None
+
+
+@dataclass(slots=True, eq=False)
+class Execution:
+    """What a tool's, a retriever's or a sub-agent's own span says about a call."""
+
+    id: str | None
+    name: str
+    arguments: Any = UNKNOWN
+    value: Any = UNKNOWN
+    hosted: bool = False
+    start: int = 0
+    end: int = 0
+    ending: str | None = None
+    error: str | None = None
+
+
+Item = Said | Call | Result | Absent

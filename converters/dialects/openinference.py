@@ -1,0 +1,183 @@
+"""OpenInference: indexed attributes, with the raw request and response beside them."""
+
+import re
+from typing import Any
+
+from converters.content.items import GAP, UNKNOWN, Execution
+from converters.dialects import smolagents
+from converters.dialects.genai import REQUEST_KEYS, RESPONSE_KEYS, Messages, payload, recorded, retrieval
+from converters.dialects.langchain import ANSWER_KEYS, QUESTION_KEYS, LangChainAware, bare
+from converters.spans import Kind, Span
+from converters.values import label, mapping, unflattened
+
+_KINDS = {
+    "LLM": Kind.MODEL,
+    "TOOL": Kind.TOOL,
+    "RETRIEVER": Kind.RETRIEVAL,
+    "GUARDRAIL": Kind.ASIDE,
+    "EVALUATOR": Kind.ASIDE,
+    "EMBEDDING": None,
+}
+_AGENT_SIGNS = ("agent.name", "gen_ai.agent.name", "graph.node.id", "input.value", "output.value")
+
+
+class OpenInference(LangChainAware):
+    markers = ("openinference.span.kind",)
+    remedy = "Unset the OPENINFERENCE_HIDE_* variables and any switch of the framework that hides sensitive data."
+
+    def kind(self, span: Span) -> Kind | None:
+        named = str(span.attributes["openinference.span.kind"]).upper()
+        if named in _KINDS:
+            return _KINDS[named]
+        # An empty AGENT span is a wrapper that may hold any number of runs.
+        is_agent = named == "AGENT" and not span.attributes.keys().isdisjoint(_AGENT_SIGNS)
+        return self.chain_kind(span) or (Kind.AGENT if is_agent else Kind.STEP)
+
+    def metadata(self, span: Span) -> dict[str, Any]:
+        if "metadata" not in span.attributes:
+            return {}
+        span.attributes["metadata"] = found = mapping(span.attributes["metadata"])
+        return found
+
+    def inputs(self, span: Span) -> Messages:
+        if span.kind is not Kind.MODEL:
+            return super().inputs(span) or payload(span, "input.value", REQUEST_KEYS)
+        found = super().inputs(span) or _indexed(span, "llm.input_messages.")
+        if not found or span.dropped:
+            raw = payload(span, "input.value", REQUEST_KEYS)
+            if raw and GAP not in raw and type(raw[-1]) is not str:
+                # The Responses API has its instructions outside the input.
+                system = [m for m in found[:1] if m["role"] == "system" and mapping(raw[0]).get("role") != "system"]
+                return raw if "lc" in mapping(raw[0]) else [*system, *raw]
+            found = [*found, GAP] if found else raw or []
+        return smolagents.without_prose_steps(found) or None
+
+    def outputs(self, span: Span) -> Messages:
+        if found := super().outputs(span):
+            return found
+        raw = payload(span, "output.value", RESPONSE_KEYS)
+        if span.kind is not Kind.MODEL:
+            return raw
+        # Only the raw response has all of a hosted tool's work.
+        text = str(span.attributes.get("output.value"))
+        if raw and GAP not in raw and (span.dropped or _HOSTED.search(text)):
+            return raw
+        found = _indexed(span, "llm.output_messages.")
+        if not found:
+            return raw
+        if len(found) > 1 and text.count('"finish_reason"') > 1:
+            return found[:1]
+        return [*found, GAP] if span.dropped else found
+
+    def question(self, span: Span) -> Any:
+        return bare(span.value("input.value"), *QUESTION_KEYS)
+
+    def answer(self, span: Span) -> Any:
+        return bare(span.value("output.value"), *ANSWER_KEYS)
+
+    def tools(self, span: Span) -> Any:
+        if found := super().tools(span):
+            return found
+        schemas = [tool.get("tool.json_schema") for tool in unflattened(span.attributes, "llm.tools.").values()]
+        if schemas and not span.dropped:
+            return schemas
+        requested = mapping(span.json("llm.invocation_parameters")).get("tools")
+        return requested or ([*schemas, GAP] if schemas else None)
+
+    def definition(self, span: Span) -> dict[str, Any]:
+        schema = mapping(span.attributes.get("tool.parameters"))
+        return {
+            "description": span.attributes.get("tool.description"),
+            "parameters": schema if schema.get("type") == "object" else None,
+        }
+
+    def execution(self, span: Span) -> Execution:
+        if span.kind is Kind.RETRIEVAL:
+            documents = [
+                {key.removeprefix("document."): value for key, value in document.items()}
+                for document in unflattened(span.attributes, "retrieval.documents.").values()
+            ]
+            whole = not span.dropped and not any(d.get("content") == "__REDACTED__" for d in documents)
+            return retrieval(span.attributes.get("input.value"), documents if whole else span.json("output.value"))
+        if "gen_ai.tool.name" in span.attributes:
+            return super().execution(span)
+        if "tool.name" not in span.attributes and span.name.startswith("handoff to "):
+            return Execution(None, label("transfer_to_" + re.sub(r"\W", "_", span.name[11:]).lower()) or "", {})
+        given = span.json("input.value")
+        if type(given) is dict and "kwargs" in given and given.keys() <= {"args", "kwargs", "sanitize_inputs_outputs"}:
+            given = UNKNOWN if given.get("args") else given["kwargs"]
+        run = self.tool_run(span, span.attributes.get("tool.name", span.name), given, recorded(span, "output.value"))
+        run.id = run.id or label(span.first("tool.id", "tool_call.id"))
+        return run
+
+    def usage(self, span: Span) -> tuple[Any, Any]:
+        found = span.attributes
+        if "llm.token_count.prompt" in found:
+            return found["llm.token_count.prompt"], found.get("llm.token_count.completion")
+        reported = mapping(_response(span).get("usage"))
+        if not reported:
+            return super().usage(span)
+        return (
+            reported.get("input_tokens", reported.get("prompt_tokens")),
+            reported.get("output_tokens", reported.get("completion_tokens")),
+        )
+
+    def model(self, span: Span) -> Any:
+        return span.attributes.get("llm.model_name") or super().model(span)
+
+    def response_id(self, span: Span) -> Any:
+        found = super().response_id(span) or _response(span).get("id")
+        return None if found == "__fake_id__" else found
+
+    def finish_reason(self, span: Span) -> Any:
+        return span.attributes.get("llm.finish_reason") or super().finish_reason(span)
+
+    def continues_response(self, span: Span) -> bool:
+        return bool(_parameters(span, "previous_response_id"))
+
+    def keeps_history(self, span: Span) -> bool:
+        return bool(_parameters(span, "conversation"))
+
+    def agent_name(self, span: Span) -> Any:
+        name = span.first("agent.name", "graph.node.id") or super().agent_name(span)
+        return re.sub(r"\.(a?run|_execute_core)$", "", name) if type(name) is str else name
+
+
+_HOSTED = re.compile(r'"type": ?"(?!function_call|tool_call)\w+_(?:call|tool_use)"')
+
+
+def _parameters(span: Span, key: str) -> Any:
+    text = span.attributes.get("llm.invocation_parameters")
+    return type(text) is str and f'"{key}"' in text and mapping(text).get(key)
+
+
+def _response(span: Span) -> dict[str, Any]:
+    if span.kind is not Kind.MODEL:
+        return {}
+    value = span.json("output.value")
+    response = mapping(value[0] if type(value) is list and value else value)
+    return mapping(response.get("llm_output")) or response
+
+
+def _indexed(span: Span, prefix: str) -> list[Any]:
+    found = []
+    for flat in unflattened(span.attributes, prefix).values():
+        role = flat.get("message.role", "assistant" if "output" in prefix else "user")
+        message = {"role": role, "tool_call_id": flat.get("message.tool_call_id"), "name": flat.get("message.name")}
+        if "message.content" in flat and not (
+            role == "assistant" and "message.contents.0.message_content.type" in flat
+        ):
+            message["content"] = flat["message.content"]
+        elif contents := unflattened(flat, "message.contents."):
+            message["content"] = [
+                {"type": part.get("message_content.type", "text"), "text": part.get("message_content.text")}
+                for part in contents.values()
+            ]
+        if calls := unflattened(flat, "message.tool_calls."):
+            message["tool_calls"] = [{key.rpartition(".")[2]: v for key, v in call.items()} for call in calls.values()]
+        if name := flat.get("message.function_call_name"):
+            message["function_call"] = {"name": name, "arguments": flat.get("message.function_call_arguments_json")}
+        found.append(message)
+    if found:
+        span.json("input.value" if "input" in prefix else "output.value")  # shows whether values are being cut
+    return found
