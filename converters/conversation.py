@@ -1,6 +1,7 @@
 """Joins turns into conversations, and restores the history that a provider kept to itself."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from converters.schema import Conversation, Message, Missing, Record, ToolCall, Turn, Usage
 
@@ -61,7 +62,7 @@ def join(turns: Sequence[Turn]) -> Conversation:
     messages = [*first.query, *first.response]
     instructions = {message.text for message in first.query if message.role in _INSTRUCTIONS}
     missing = set(first.missing)
-    for previous, turn in zip(turns, turns[1:], strict=False):
+    for previous, turn in pairwise(turns):
         if _goes_on_from(turn, previous):
             del messages[len(messages) - len(previous.response) :]
         else:

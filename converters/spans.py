@@ -160,7 +160,8 @@ def set_ending(span: Span, failed: bool, cause: Any, message: Any) -> None:
     """An exception without an error status was handled, and counts only if it paused or cancelled the work."""
     words = [str(part)[:MAX_ERROR_LENGTH].partition("Traceback (most")[0].strip() for part in (cause, message) if part]
     error = ": ".join(dict.fromkeys(filter(None, words)))[:MAX_ERROR_LENGTH].replace("\0", "\ufffd")
-    steering = _STEERING.match(error)
+    # Some instrumentations call every exception "Exception", and name the real one in the message.
+    steering = _STEERING.match(error) or _STEERING.match(error.removeprefix("Exception: "))
     if steering and steering["paused"]:
         span.ending = "paused"
     elif steering and steering["cancelled"]:

@@ -115,3 +115,8 @@ def unflattened(flat: dict[str, Any], prefix: str) -> dict[int, dict[str, Any]]:
             if index.isdecimal() and len(index) < 8:
                 found.setdefault(int(index), {})[rest] = value
     return dict(sorted(found.items()))
+
+
+def last_words(flat: dict[str, Any]) -> dict[str, Any]:
+    """`{"tool_call.function.name": x}` as `{"name": x}`."""
+    return {key.rpartition(".")[2]: value for key, value in flat.items()}

@@ -1,6 +1,7 @@
 """A model call, which one span or several may describe."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 from converters.content import messages
@@ -47,6 +48,8 @@ class ModelCall:
         self.spans = spans
         self.start, self.end = spans[0].start, spans[0].end
         self.outputs = messages.read(ask(spans[:1], "outputs") or [], "assistant")
+        if spans[0].ending and not any(type(item) is Call or getattr(item, "text", None) for item in self.outputs):
+            self.outputs = []
         self._prompt: list[Any] | None = None
         self._tail: tuple[list[Item], list[Item]] | None = None
         for span in spans[1:]:
@@ -78,16 +81,20 @@ class ModelCall:
     @property
     def results(self) -> list[Result]:
         """The results that this call was made to show the model."""
-        found: list[Result] = []
-        for item in self.tail[1]:
-            if type(item) is Result:
-                found.append(item)
-        return found
+        return [item for item in self.tail[1] if type(item) is Result]
+
+    @property
+    def lost_its_end(self) -> bool:
+        """Then what looks like the prompt's tail may be from any earlier step or turn."""
+        return GAP in self.tail[1]
 
     @property
     def question(self) -> str | None:
         """A message from the user that came since the assistant last spoke."""
-        return next((i.text for i in reversed(self.tail[1]) if type(i) is Said and i.role == "user"), None)
+        for item in reversed(self.tail[1]):
+            if item is GAP or (type(item) is Said and item.role == "user"):
+                return getattr(item, "text", None)
+        return None
 
     @property
     def requests(self) -> list[Call]:
@@ -135,7 +142,7 @@ def duplicates(calls: list[ModelCall], loose: set[ModelCall]) -> set[ModelCall]:
 
     `calls` are in the order of their start. Of two, the one outside any agent (`loose`) is the copy.
     """
-    if len(loose) in (0, len(calls)) and all(a.end <= b.start for a, b in zip(calls, calls[1:], strict=False)):
+    if len(loose) in (0, len(calls)) and all(a.end <= b.start for a, b in pairwise(calls)):
         return set()
     copies: set[ModelCall] = set()
     latest: dict[Any, ModelCall] = {}

@@ -59,6 +59,8 @@ def _follows(call: ModelCall, previous: ModelCall) -> bool:
         return False
     if previous.failed:
         return call.question == previous.question
+    if call.lost_its_end:
+        return previous.answer is None and call.spans[0].parent_id == previous.spans[0].parent_id
     if not previous.asks_for_tools:
         return bool(call.results) and previous.answer is None and (not previous.outputs or GAP in previous.outputs)
     if call.results:

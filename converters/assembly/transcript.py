@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from itertools import pairwise
 
 from converters.assembly.calls import ModelCall, ask, is_known
 from converters.assembly.outcomes import settle_calls
@@ -99,7 +100,7 @@ def _steps(calls: list[ModelCall], pairing: Pairing, missing: set[Missing]) -> l
     steps = []
     for call, following in zip(calls, [*calls[1:], None], strict=False):
         outputs = call.outputs
-        if following and (not outputs or GAP in outputs) and following.results:
+        if following and (not outputs or GAP in outputs) and following.results and not following.lost_its_end:
             outputs = _repeated_output(following) or outputs
         if GAP in outputs and (following or call.asks_for_tools) and any(type(item) is Call for item in outputs):
             missing.add(Missing.TOOL_CALLS)
@@ -108,9 +109,12 @@ def _steps(calls: list[ModelCall], pairing: Pairing, missing: set[Missing]) -> l
             step = _text_first(step)
         if following:
             dialect = following.spans[0].dialect
+            is_whole = not following.lost_its_end
             for result in following.results:
-                result.value = dialect.result(result.value)
-                pairing.answer(result)
+                is_empty = result.blank and is_whole and any(map(is_known, outputs))
+                result.value = "" if is_empty else dialect.result(result.value)
+                if is_whole or (result.id and any(type(entry) is Call and entry.id for entry in step[-1:])):
+                    pairing.answer(result)
             if following.question and (following.results or following.continues(call)):
                 step.append(Said("user", following.question))
         steps.append(step)
@@ -167,6 +171,10 @@ def _add_executions(steps: list[list[Entry]], starts: list[int], executions: lis
                 made.append(Call(execution.id, execution.name, hosted=execution.hosted, execution=execution))
         pairing = Pairing()
         pairing.add(list(made))
+        for earlier, later in pairwise(made):
+            later.opens_step = bool(
+                earlier.execution and later.execution and earlier.execution.end <= later.execution.start
+            )
         step[:] = [entry for entry in step if not (type(entry) is Result and pairing.answer(entry))]
         ends_in_answer = index == len(steps) - 1 and index > 0 and step and type(step[-1]) is Said
         step[len(step) - bool(ends_in_answer) : len(step) - bool(ends_in_answer)] = made

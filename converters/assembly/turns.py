@@ -92,6 +92,8 @@ def _definitions(scope: Scope, story: Story) -> tuple[list[ToolDefinition], bool
     offered: dict[str, ToolDefinition] = {}
     whole, previous = True, None
     shared = ask(scope.heads, "tools")
+    if shared:
+        offered = {tool.name: tool for tool in read_toolset(shared).tools}
     for call in story.calls or [None]:
         listed = (call and ask(call.spans, "tools")) or shared
         if not listed:

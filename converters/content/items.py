@@ -29,6 +29,8 @@ class Result:
     value: Any = UNKNOWN
     # None where nothing says how the call went.
     status: Literal["ok", "failed", "denied"] | None = None
+    # Its message had no content, which some instrumentations also write for an empty string.
+    blank: bool = False
 
 
 @dataclass(slots=True, eq=False)

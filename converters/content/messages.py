@@ -94,7 +94,8 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
         content = message.get("content", message.get("blocks", UNKNOWN))
     if role is None:
         if named in _TOOL_ROLES and not _holds_results(content):
-            items.append(read_result(message, content))
+            items.append(result := read_result(message, content))
+            result.blank = content is UNKNOWN
             return
         if named and "role" not in message and named != "message":  # an item of the Responses API
             _read_content([message], "assistant" if named != "text" else default, items)
@@ -110,7 +111,8 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
         if type(refusal := message.get("refusal")) is str and refusal:
             items.append(Said(role, refusal))
         _read_calls(message, items, first)
-    if len(items) == first and named not in _TOOL_ROLES:
+    # A user's message may hold nothing but an approval.
+    if len(items) == first and named not in _TOOL_ROLES and (role == "assistant" or content is UNKNOWN or not content):
         items.append(Said(role, None if content is UNKNOWN or not content else ""))
 
 

@@ -113,7 +113,7 @@ def read_result(part: dict[str, Any], value: Any) -> Result:
 def _opened(value: dict[str, Any], status: Any) -> tuple[Any, Any]:
     """Results that say how the call went: the AI SDK's and MCP's."""
     kind = value.get("type")
-    if kind == "execution-denied":
+    if kind == "execution-denied" or (value.get("denied") is True and value.keys() <= {"denied", "reason"}):
         return value.get("reason") or "The call was denied.", "denied"
     if kind in ("text", "json", "content", "error-text", "error-json") and value.keys() == {"type", "value"}:
         return value["value"], "failed" if kind.startswith("error") else "ok"

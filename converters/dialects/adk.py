@@ -49,6 +49,8 @@ class Adk(GenAI):
         ):
             run.arguments = arguments(span, _ARGUMENTS) if run.arguments is UNKNOWN else run.arguments
             run.value = recorded(span, _RESULT)
+        if run.value == {"result": "<not specified>"}:
+            run.value = UNKNOWN
         if type(run.value) is dict and str(run.value.get("error")).startswith("This tool call requires confirmation"):
             run.value, run.ending = UNKNOWN, "paused"
         return run

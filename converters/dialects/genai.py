@@ -21,6 +21,8 @@ _KINDS = {
     **dict.fromkeys(("embeddings", "create_agent"), None),
 }
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "developer", "user", "assistant", "tool")}
+# What frameworks call an agent that was given no name. The service's name says more.
+DEFAULT_NAMES = ("LangGraph", "RunnableSequence", "AgentExecutor", "Agent workflow")
 REQUEST_KEYS = ("messages", "input", "contents", "inputs", "prompt")
 RESPONSE_KEYS = ("choices", "output", "generations", "candidates", "messages", "outputs")
 
@@ -157,7 +159,8 @@ class GenAI:
             return name
         if span.kind is Kind.AGENT:
             return span.name.partition("invoke_agent ")[2]
-        return span.attributes.get("gen_ai.workflow.name") if span.kind is Kind.WORKFLOW else None
+        name = span.attributes.get("gen_ai.workflow.name")
+        return name if span.kind is Kind.WORKFLOW and name not in DEFAULT_NAMES else None
 
     def metadata(self, span: Span) -> dict[str, Any]:
         """The application's own keys, where the dialect has a place for them."""

@@ -4,11 +4,9 @@ from typing import Any
 
 from converters.content import messages
 from converters.content.items import UNKNOWN, Call, Execution, Result
-from converters.dialects.genai import GenAI
+from converters.dialects.genai import DEFAULT_NAMES, GenAI
 from converters.spans import Kind, Span
 from converters.values import label, mapping
-
-_UNNAMED = ("LangGraph", "RunnableSequence", "AgentExecutor")
 
 
 class LangChainAware(GenAI):
@@ -34,7 +32,7 @@ class LangChainAware(GenAI):
     def agent_name(self, span: Span) -> Any:
         if span.kind in (Kind.AGENT, Kind.WORKFLOW):
             name = span.attributes.get("gen_ai.agent.name") or self.run_name(span)
-            return None if name in _UNNAMED else name
+            return None if name in DEFAULT_NAMES else name
         return self.metadata(span).get("lc_agent_name") or super().agent_name(span)
 
     def tool_run(self, span: Span, name: Any, given: Any, returned: Any) -> Execution:

@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
-from converters.content.items import GAP, UNKNOWN, Execution
+from converters.content import messages
+from converters.content.items import GAP, UNKNOWN, Execution, Said
 from converters.dialects import smolagents
 from converters.dialects.genai import REQUEST_KEYS, RESPONSE_KEYS, Messages, payload, recorded, retrieval
 from converters.dialects.langchain import ANSWER_KEYS, QUESTION_KEYS, LangChainAware, bare
 from converters.spans import Kind, Span
-from converters.values import label, mapping, unflattened
+from converters.values import label, last_words, mapping, unflattened
 
 _KINDS = {
     "LLM": Kind.MODEL,
@@ -49,7 +50,7 @@ class OpenInference(LangChainAware):
                 # The Responses API has its instructions outside the input.
                 system = [m for m in found[:1] if m["role"] == "system" and mapping(raw[0]).get("role") != "system"]
                 return raw if "lc" in mapping(raw[0]) else [*system, *raw]
-            found = [*found, GAP] if found else raw or []
+            found = _with_state(span, found) if found else raw or []
         return smolagents.without_prose_steps(found) or None
 
     def outputs(self, span: Span) -> Messages:
@@ -62,6 +63,8 @@ class OpenInference(LangChainAware):
         text = str(span.attributes.get("output.value"))
         if raw and GAP not in raw and (span.dropped or _HOSTED.search(text)):
             return raw
+        if reply := _node_reply(span):
+            return [reply]
         found = _indexed(span, "llm.output_messages.")
         if not found:
             return raw
@@ -76,7 +79,7 @@ class OpenInference(LangChainAware):
         return bare(span.value("output.value"), *ANSWER_KEYS)
 
     def tools(self, span: Span) -> Any:
-        if found := super().tools(span):
+        if found := super().tools(span) or smolagents.tools(span):
             return found
         schemas = [tool.get("tool.json_schema") for tool in unflattened(span.attributes, "llm.tools.").values()]
         if schemas and not span.dropped:
@@ -114,7 +117,7 @@ class OpenInference(LangChainAware):
         found = span.attributes
         if "llm.token_count.prompt" in found:
             return found["llm.token_count.prompt"], found.get("llm.token_count.completion")
-        reported = mapping(_response(span).get("usage"))
+        reported = mapping(_response(span).get("usage") or _node_reply(span).get("usage_metadata"))
         if not reported:
             return super().usage(span)
         return (
@@ -127,6 +130,7 @@ class OpenInference(LangChainAware):
 
     def response_id(self, span: Span) -> Any:
         found = super().response_id(span) or _response(span).get("id")
+        found = found or mapping(_node_reply(span).get("response_metadata")).get("id")
         return None if found == "__fake_id__" else found
 
     def finish_reason(self, span: Span) -> Any:
@@ -159,6 +163,29 @@ def _response(span: Span) -> dict[str, Any]:
     return mapping(response.get("llm_output")) or response
 
 
+def _node(span: Span) -> Span | None:
+    """The graph node around a model call that lost attributes. It holds the same messages as one JSON string."""
+    node = span.parent if span.dropped else None
+    return node if node and "langgraph_node" in node.dialect.metadata(node) else None
+
+
+def _node_reply(span: Span) -> dict[str, Any]:
+    node = _node(span)
+    written = node and messages.find(node.json("output.value"), "update", "messages")
+    reply = mapping(written[-1]) if written else {}
+    return mapping(reply.get("data")) if reply.get("type") == "ai" else {}
+
+
+def _with_state(span: Span, partial: list[Any]) -> list[Any]:
+    """A prompt that lost its end, completed from the node's state if the two begin alike."""
+    node = _node(span)
+    state = (node and payload(node, "input.value", REQUEST_KEYS)) or []
+    system = [message for message in partial[:1] if message["role"] == "system"]
+    ours, theirs = messages.read(partial[len(system) : len(system) + 1], "user"), messages.read(state[:1], "user")
+    alike = ours and theirs and type(ours[0]) is Said and type(theirs[0]) is Said and ours[0].text == theirs[0].text
+    return [*system, *state] if alike else [*partial, GAP]
+
+
 def _indexed(span: Span, prefix: str) -> list[Any]:
     found = []
     for flat in unflattened(span.attributes, prefix).values():
@@ -174,7 +201,9 @@ def _indexed(span: Span, prefix: str) -> list[Any]:
                 for part in contents.values()
             ]
         if calls := unflattened(flat, "message.tool_calls."):
-            message["tool_calls"] = [{key.rpartition(".")[2]: v for key, v in call.items()} for call in calls.values()]
+            # Empty arguments are left out.
+            blank = {} if span.dropped else {"arguments": "{}"}
+            message["tool_calls"] = [blank | last_words(call) for call in calls.values()]
         if name := flat.get("message.function_call_name"):
             message["function_call"] = {"name": name, "arguments": flat.get("message.function_call_arguments_json")}
         found.append(message)

@@ -6,7 +6,7 @@ from converters.content.items import GAP, UNKNOWN, Execution
 from converters.dialects.genai import REQUEST_KEYS, RESPONSE_KEYS, Messages, payload, recorded, retrieval
 from converters.dialects.langchain import ANSWER_KEYS, QUESTION_KEYS, LangChainAware, bare, inner, prefixed
 from converters.spans import Kind, Span
-from converters.values import decoded, mapping, unflattened
+from converters.values import decoded, last_words, mapping, unflattened
 
 _INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
 _KINDS = {"workflow": Kind.WORKFLOW, "agent": Kind.AGENT, "tool": Kind.TOOL}
@@ -101,7 +101,7 @@ class OpenLLMetry(LangChainAware):
 def _message(flat: dict[str, Any]) -> dict[str, Any]:
     message = {key: value for key, value in flat.items() if "." not in key}
     if calls := unflattened(flat, "tool_calls."):
-        message["tool_calls"] = [{key.rpartition(".")[2]: v for key, v in call.items()} for call in calls.values()]
+        message["tool_calls"] = list(map(last_words, calls.values()))
     content = message.get("content")
     if type(content) is str and content.startswith('[{"type":') and message.get("role") != "tool":
         message["content"] = decoded(content)

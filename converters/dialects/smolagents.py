@@ -3,11 +3,33 @@
 import re
 from typing import Any
 
+from converters.spans import Span
+from converters.values import sequence, unflattened
+
+_NEW_TASK = "New task:\n"
 _CALL = re.compile(r"\{'id': '([^']{1,200})', 'type': 'function', 'function': \{'name': '([^']{1,200})'")
+
+
+def tools(span: Span) -> list[Any]:
+    """Only the agent's span lists its sub-agents."""
+    if "smolagents.tools_names" not in span.attributes:
+        return []
+    sub_agents = unflattened(span.attributes, "smolagents.managed_agents.").values()
+    return [*sequence(span.attributes["smolagents.tools_names"]), *sub_agents]
+
+
+def _without_preamble(message: Any) -> Any:
+    """A sub-agent's task is wrapped in instructions, and is kept as it was sent."""
+    match message:
+        case {"role": "user", "content": [{"text": str(text)} as part, *rest]} if text.startswith(_NEW_TASK):
+            if "\n---\nTask:\n" not in text:
+                return message | {"content": [part | {"text": text.removeprefix(_NEW_TASK)}, *rest]}
+    return message
 
 
 def without_prose_steps(messages: list[Any]) -> list[Any]:
     """Earlier tasks' steps become calls, results and answers. The current task's are better told by their spans."""
+    messages = list(map(_without_preamble, messages))
     roles = [message.get("role") if type(message) is dict else None for message in messages]
     if "tool-response" not in roles:
         return messages
