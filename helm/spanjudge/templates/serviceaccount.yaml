@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "spanjudge.metadata" (dict "root" . "annotations" .Values.serviceAccount.annotations) }}
+automountServiceAccountToken: false
