@@ -31,6 +31,10 @@ class PostgreSQL:
         self.stop()
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
         self._run(self._pg_ctl, "start", "--wait", "--log=server.log", "-o", options)

@@ -1,9 +1,11 @@
 """Small OTLP requests in the GenAI conventions."""
 
+import base64
 import json
 import secrets
 import time
 
+from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
@@ -93,6 +95,14 @@ def request(*groups, service="trips"):
     set_attributes(resource_spans.resource, {"service.name": service, "deployment.environment.name": "test"})
     resource_spans.scope_spans.add().spans.extend(one for group in groups for one in group)
     return made.SerializeToString()
+
+
+def as_json(body):
+    document = MessageToDict(ExportTraceServiceRequest.FromString(body), use_integers_for_enums=True)
+    for one in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        for key in {"traceId", "spanId", "parentSpanId"} & one.keys():
+            one[key] = base64.b64decode(one[key]).hex()
+    return json.dumps(document, separators=(",", ":")).encode()
 
 
 def trace_of(spans):

@@ -121,7 +121,7 @@ class Judging:
         report(f"the judge is unavailable, so its work waits: {error}")
         self._outage_until = now + error.retry_after + _OUTAGE_SECONDS
         pause = min(2**job.failures, _LONGEST_RETRY_SECONDS)
-        if now - self._answered_at < pause + _OUTAGE_SECONDS and error.may_be_this_call:
+        if now - self._answered_at < pause + _OUTAGE_SECONDS and not error.permanent:
             job.failures += 1
         if job.failures < _GIVE_UP_AFTER:
             ending.retry_at = now + max(pause, min(error.retry_after, _LONGEST_RETRY_SECONDS))
