@@ -57,6 +57,8 @@ class Triage:
             "failed_tool_call": bool(failed),
         }
         self._by_design = _gaps_by_design(subject, steps) if subject.missing else ()
+        # A dataset's conversation may well stop at a tool's result, as after a transfer. It is judged as it stands.
+        self._is_whole_log = not is_turn and subject.trace_id is None
         self._faults: dict[Fault, tuple[str, list[Step]]] = {}
         if failed:
             self._faults["failed_tool_call"] = describe_failed(failed), failed
@@ -95,8 +97,9 @@ class Triage:
                         details["failed_turn"] = steps[0].turn
                     return Verdict(score, reason, details)
         if self.subject.missing:
+            needed = (kind for kind in rubric.depends_on if kind is not Missing.ANSWER or not self._is_whole_log)
             wanted = (kind for kind in rubric.helped_by if kind not in self._by_design)
-            if lack := lacking(self.subject, *rubric.depends_on, *wanted):
+            if lack := lacking(self.subject, *needed, *wanted):
                 return Verdict(None, lack)
         for need in rubric.needs:
             if not self._met[need]:

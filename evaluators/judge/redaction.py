@@ -16,7 +16,7 @@ MAX_LABELLED = 100
 class Rule:
     kind: str
     pattern: re.Pattern[str]
-    # It is tried only if the transcript, in lower case, holds one of these. Scanning for them is much the cheaper.
+    # It is tried only on text that, in lower case, holds one of these, since scanning for them is far cheaper.
     hints: tuple[bytes, ...] = (b"",)
     accepts: Callable[[str], object] = bool
     # Recognised by what stands before it. Only the pattern's last matching group is replaced.
@@ -78,7 +78,7 @@ _SECRETS = (
     _token(r"A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}", b"akia", b"asia", b"aiza", b"ya29."),
     _token(r"xox[abeprs]-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}", b"xox", b"hooks.slack"),
     _token(r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*", b"eyj"),
-    _labelled(r"\b(?:bearer|authorization\W{1,4}basic) ([\w.~+/=-]{8,})", (b"bearer ", b"basic "), _is_no_word),
+    _labelled(r"\b(?:bearer|authorization\W{1,4}basic) ([\w.~+/=-]{8,})", (b"bearer ", b"authorization"), _is_no_word),
     _labelled(r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@", (b"://",)),
     _labelled(
         r"[?&](?:sig|signature|x-amz-signature|token|key)=([\w%.~+/=-]{12,})",
@@ -89,8 +89,11 @@ _SECRETS = (
     _labelled(r"pass(?:word|wd|phrase|code) ?: ?([a-z]{4,64}) ?(?:[\r\n]|\Z)", (b"passw", b"passphrase", b"passcode")),
     _labelled(r"\bcv[vc]2?\W{1,4}(?:is )?([0-9]{3,4})\b", (b"cvv", b"cvc")),
 )
+_CARD_HINT = b"\0"
 _CARDS = tuple(
-    Rule("CARD", re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?=[2-6]){shape}(?![0-9])", re.ASCII), (b"0000",), _is_card)
+    Rule(
+        "CARD", re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?=[2-6]){shape}(?![0-9])", re.ASCII), (_CARD_HINT,), _is_card
+    )
     for shape in (
         r"\d{13,19}",
         r"\d{4}(?:[ .\xa0-]\d{4}){3}",
@@ -122,27 +125,37 @@ def rules_for(settings: RedactionSettings) -> list[Rule]:
     ]
 
 
-class Redactor:
-    """For one transcript. Placeholders are numbered, not hashed, because a card's hash is easily reversed."""
+def redact(values: list[Any], encoded: list[bytes], rules: list[Rule]) -> list[Any] | None:
+    """One transcript's JSON values with placeholders in them, or None if there was nothing to replace."""
+    searchable = [_searchable(text) for text in encoded]
+    whole = b"\n".join(searchable)
+    present = {hint for hint in {hint for rule in rules for hint in rule.hints} if hint in whole}
+    if not present:
+        return None
+    redactor = _Redactor([(rule, hints) for rule in rules if (hints := present.intersection(rule.hints))])
+    return redactor.run(values, [any(hint in text for hint in present) for text in searchable])
 
-    def __init__(self, rules: list[Rule], encoded: bytes) -> None:
-        lower = encoded.lower()
-        card_shaped = _CARD_SHAPE.search(encoded.translate(_ZEROED)) is not None
-        self._rules = [
-            rule
-            for rule in rules
-            if (card_shaped if rule.kind == "CARD" else any(hint in lower for hint in rule.hints))
-        ]
-        self._fields = any(rule is _BY_LABEL for rule in self._rules)
+
+def _searchable(text: bytes) -> bytes:
+    lower = text.lower()
+    return lower + _CARD_HINT if _CARD_SHAPE.search(text.translate(_ZEROED)) else lower
+
+
+class _Redactor:
+    """Placeholders are numbered, not hashed, because a card's hash is easily reversed."""
+
+    def __init__(self, rules: list[tuple[Rule, set[bytes]]]) -> None:
+        self._rules = rules
+        self._fields = any(rule is _BY_LABEL for rule, _ in rules)
         self._placeholders: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._labelled: dict[str, str] = {}
 
-    def redact(self, values: list[Any]) -> list[Any] | None:
-        """JSON values with placeholders in them, or None if there was nothing to replace."""
-        if not self._rules:
-            return None
-        values = _walk(values, self._text, self._field)
+    def run(self, values: list[Any], suspects: list[bool]) -> list[Any] | None:
+        values = [
+            _walk(value, self._text, self._field) if suspect else value
+            for value, suspect in zip(values, suspects, strict=True)
+        ]
         if self._labelled:
             longest_first = "|".join(map(re.escape, sorted(self._labelled, key=len, reverse=True)))
             bare = re.compile(rf"(?<![A-Za-z0-9])(?:{longest_first})(?![A-Za-z0-9])")
@@ -150,10 +163,12 @@ class Redactor:
         return values if self._placeholders else None
 
     def _text(self, text: str) -> str:
-        lower = text.encode(errors="replace").lower()
-        for rule in self._rules:
-            if len(text) >= 13 if rule.kind == "CARD" else any(hint in lower for hint in rule.hints):
-                text = self._apply(rule, text)
+        searchable = _searchable(text.encode(errors="replace"))
+        for rule, hints in self._rules:
+            for hint in hints:
+                if hint in searchable:
+                    text = self._apply(rule, text)
+                    break
         return text
 
     def _field(self, name: str, value: str) -> str | None:

@@ -113,6 +113,9 @@ class Runner:
             raise
         return spent.calls
 
+    def _context(self, model: str) -> int:
+        return self._contexts.get(model, self._settings.context_tokens)
+
     async def _ask(self, question: Question, rubrics: Rubrics, spent: _Spent) -> None:
         try:
             await self._fit_and_ask(question, rubrics, spent)
@@ -126,7 +129,7 @@ class Runner:
         transcript = Transcript(question.subject, question.inputs, prompt.reads, self._rules)
         ceiling = transcript.size
         for _ in range(MAX_SHRINKS):
-            context = self._contexts.get(question.model, self._settings.context_tokens)
+            context = self._context(question.model)
             reserved = prompt.size // BYTES_PER_TOKEN + 2 * prompt.output_tokens + 100
             budget = min(ceiling, (context - reserved) * FITTING_BYTES_PER_TOKEN)
             if budget < transcript.size and reserved > context / 2 and len(rubrics) > 1:
@@ -166,7 +169,7 @@ class Runner:
             completion = await self._client.complete(model, prompt, _messages(prompt, fitted, reminder))
             call, trouble, counted = completion.call, completion.trouble, completion.prompt_tokens
             spent.calls.append(call)
-            if counted == suspect:
+            if counted in (suspect, self._context(model)):
                 raise TooLong(counted)
             if not reminder and _fills_a_context(counted, prompt, fitted):
                 # Ollama cuts a long prompt without a word. If a longer prompt counts the same, that is what happened.

@@ -13,7 +13,7 @@ from enum import IntEnum
 from typing import Any
 
 from converters.schema import Message, Missing, Text, ToolCall, Turn
-from evaluators.judge.redaction import Redactor, Rule
+from evaluators.judge.redaction import Rule, redact
 from evaluators.subjects import Subject, TurnCounter, all_messages, as_json, parts_of
 from evaluators.triage import given
 
@@ -76,8 +76,7 @@ class Transcript:
         content = [entry for entry in self._entries if entry.value is not _OURS]
         for entry in content:
             entry.text = as_json(entry.value)
-        redactor = Redactor(rules, b"\n".join([entry.text for entry in content]))
-        if redacted := redactor.redact([entry.value for entry in content]):
+        if redacted := redact([entry.value for entry in content], [entry.text for entry in content], rules):
             self._notes.append(_REDACTED_NOTE)
             for entry, value in zip(content, redacted, strict=True):
                 entry.text = as_json(value)
