@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from collector.cli.calibrate import calibrate
 from collector.cli.convert import convert
 from collector.cli.demo import demo
 from collector.cli.erase import erase
+from collector.cli.evaluate import evaluate
 from collector.cli.serve import serve
 from collector.errors import UserError
 
@@ -20,6 +22,8 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(demo)
 app.command()(convert)
+app.command()(evaluate)
+app.command()(calibrate)
 app.command()(erase)
 
 

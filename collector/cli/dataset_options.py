@@ -1,0 +1,34 @@
+"""Options that `evaluate` and `calibrate` share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+Evaluators = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--evaluator",
+        metavar="NAME",
+        help="Run only this check, criterion, built-in evaluator or evaluator file. May be repeated.",
+    ),
+]
+Level = Annotated[
+    Literal["turn", "conversation"] | None,
+    typer.Option(help="Score the last turn or the whole conversation, whatever the rows' shape and the criteria say."),
+]
+ToolErrors = Annotated[
+    str | None,
+    typer.Option(
+        "--tool-error-pattern",
+        metavar="REGEX",
+        help="A tool result without a status failed if it matches this, and else succeeded. For example '^Error'.",
+    ),
+]
+Cache = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Where the judge's replies are kept.", show_default="~/.cache/spanjudge/replies.db"
+    ),
+]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Ask the judge anew and keep no reply.")]

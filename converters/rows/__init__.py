@@ -1,0 +1,1 @@
+"""Dataset rows in, canonical turns and conversations out."""
