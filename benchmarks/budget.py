@@ -1,6 +1,6 @@
 """Simulates the token budget under traffic that varies tenfold over a day.
 
-Conversations have 1 to 30 turns, 45 s apart. Each turn costs more than the last, and long conversations fail more often.
+Conversations have 1 to 30 turns, 45 s apart. Each turn costs more than the last, and long ones fail more often.
 """
 
 import heapq
@@ -70,9 +70,7 @@ def simulate(turns_per_day: int, days: int, seed: int, real_cost: float = 1.0) -
 
 
 def main() -> None:
-    print(
-        "turns a day  real cost  busiest hour  quietest hour   mean  late  true pass rate  sampled minus true (10 seeds)"
-    )
+    print("turns a day  real cost  busiest hour  quietest hour   mean  late  true pass rate  error (10 seeds)")
     for turns_per_day, real_cost in ((10_000, 1), (50_000, 1), (200_000, 1), (200_000, 3)):
         runs = [simulate(turns_per_day, days=3, seed=seed, real_cost=real_cost) for seed in range(10)]
         errors = [run.sampled_pass_rate - run.true_pass_rate for run in runs]

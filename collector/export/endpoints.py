@@ -28,7 +28,7 @@ def configured_endpoints(settings: Export) -> dict[str, Endpoint]:
 
 def export_endpoints(settings: Export, environ: Mapping[str, str] = os.environ) -> dict[str, Endpoint]:
     """By signal. Our own settings come first, then the standard variables; the SDK reads the rest of those."""
-    endpoints = {}
+    endpoints: dict[str, Endpoint] = {}
     for signal in settings.signals:
         own, shared = f"OTEL_EXPORTER_OTLP_{signal.upper()}_", "OTEL_EXPORTER_OTLP_"
         variable = next((name for name in (own + "ENDPOINT", shared + "ENDPOINT") if environ.get(name)), None)

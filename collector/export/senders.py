@@ -83,9 +83,7 @@ def _grpc_post(signal: str, url: str, headers: Mapping[str, str]) -> Callable[[b
             call(body, timeout=_FORWARD_SECONDS, metadata=metadata)
         except grpc.RpcError as error:
             report(f"forwarding {signal} failed: {error.code().name}")
-            retry_info = any(
-                b"RetryInfo" in value for _, value in error.trailing_metadata() or () if type(value) is bytes
-            )
+            retry_info = "RetryInfo" in repr(error.trailing_metadata())
             too_large = error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED and not retry_info
             return Sent.NEVER if too_large or error.code() is grpc.StatusCode.INVALID_ARGUMENT else Sent.NOT_NOW
         return Sent.YES

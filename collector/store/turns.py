@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, bindparam, false, null, select, union_all, update
+from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, false, null, select, union_all, update
 
 from collector.reasons import Skip
 from collector.store.agents import AgentLabels
@@ -92,7 +92,7 @@ def set_skip(connection: Connection, seqs: Collection[int], reason: Skip | None)
     connection.execute(update(turns).where(turns.c.seq.in_(seqs)).values(skip=reason and reason.value))
 
 
-_TRACE_IDS = bindparam("trace_ids", expanding=True)
+_TRACE_IDS: BindParameter[list[bytes]] = bindparam("trace_ids", expanding=True)
 _PAST = union_all(
     select(turns.c.trace_id, turn_bodies.c.footprint, null())
     .join_from(turns, turn_bodies, turn_bodies.c.seq == turns.c.seq)
