@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,6 +20,11 @@ PREFIX = "SPANJUDGE_"
 # Kubernetes sets these for every Service whose name starts with "spanjudge".
 _SERVICE_LINK = re.compile(r"_(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)$")
 _SERVICE_ADDRESS = ("tcp://", "udp://", "sctp://")
+_PASTING_FAULTS = {
+    "```": "remove the Markdown fence",
+    "\t": "YAML is indented with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "there is a no-break space here, in place of a plain one",
+}
 
 Place = tuple[str | int, ...]
 
@@ -52,18 +58,29 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is set twice")
+    return dict(pairs)
+
+
 def _read(path: Path) -> dict[Any, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
+        data = path.read_bytes()
+        # YAML takes nearly all JSON, but not its escapes of characters beyond U+FFFF.
+        is_json = path.suffix.lower() == ".json"
+        content = json.loads(data, object_pairs_hook=_without_repeats) if is_json else yaml.load(data, _Loader)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{path}, line {line}: {error.problem}") from None
+        near = b"\n".join(data.splitlines()[max(0, line - 2) : line])
+        hint = next((f" ({advice})" for text, advice in _PASTING_FAULTS.items() if text.encode() in near), "")
+        raise UserError(f"{path}, line {line}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 or UTF-16 text") from None
     except ValueError as error:
-        raise UserError(f"{path}: {error}") from None
+        raise UserError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {error}") from None
     if isinstance(content, list):
         return {"testing_criteria": content}
     if not isinstance(content, dict | None):

@@ -53,6 +53,7 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
         ("sampling: {rate: 2}", {}, "sampling.rate: "),
         ("sampling: {rate: .nan}", {}, "sampling.rate: "),
         ("host: a\nhost: b", {}, "line 2: host is set twice"),
+        ("judge:\n\tmodel: m", {}, "line 2: .*not tabs"),
         ("a: [", {}, "line 2"),
         ("just words", {}, "key: value"),
         ("export: {endpoint: 'localhost:4318'}", {}, "export.endpoint: must be a URL"),
