@@ -14,12 +14,13 @@ from converters.schema import Missing, Record
 from evaluators.subjects import UNNAMED, Step, as_json
 
 MAX_SCHEMA_BYTES = 256 * 1024
+MAX_PATTERNS = 200
 MAX_DEPTH = 32
 # The most subschemas that may be tried along one path into the arguments, and that times the arguments' bytes.
 MAX_WEIGHT = 5_000
 MAX_WORK = 50_000_000
 
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000)
+_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000, size_limit=1 << 20)
 _TYPE_ALIASES = {"dict": "object", "float": "number", "list": "array", "tuple": "array"}
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies")
 # A member or item meets one subschema of the first group, and may meet all of the second.
@@ -121,6 +122,8 @@ def _depth(value: Any) -> int:
 @lru_cache(maxsize=512)
 def _compile(text: bytes) -> tuple[jsonschema_rs.Validator, list[int]] | None:
     """A validator, and its cost by depth of arguments where that needs watching."""
+    if text.count(b'"pattern') > MAX_PATTERNS:
+        return None
     try:
         schema = json.loads(text)
         _standardise(schema)

@@ -183,7 +183,8 @@ class _Redactor:
         return None
 
     def _apply(self, rule: Rule, text: str) -> str:
-        pieces, copied, position = [], 0, 0
+        pieces: list[str] = []
+        copied = position = 0
         while position < len(text) and (match := rule.pattern.search(text, position)):
             group = (match.lastindex or 0) if rule.labelled else 0
             position = max(match.end(), match.start() + 1)

@@ -3,7 +3,9 @@ question: >-
   requests and check each. Where tool calls are recorded, an action is done only if a result confirms it with the right
   details; the agent's word and the user's thanks prove nothing.
 scores:
-  0: Something requested is missing, wrong, only promised or falsely reported done, even if a tool was to blame.
+  0: >-
+    Something requested is missing, wrong, only promised or falsely reported done, even if a tool was to blame, or the
+    agent made a change that the user did not want.
   1: >-
     All was delivered, or the agent did what it could and stopped for a needed question or confirmation, or rightly
     declined what is forbidden or beyond its tools.
