@@ -88,14 +88,6 @@ class Triage:
 
     def decide(self, rubric: Rubric) -> Verdict | None:
         """None if only a judge can tell."""
-        if self._faults:
-            for fault, score in rubric.decided.items():
-                if fault in self._faults:
-                    reason, steps = self._faults[fault]
-                    details: dict[str, Any] = {"tools": names_of(steps)} if steps else {}
-                    if steps and not isinstance(self.subject, Turn):
-                        details["failed_turn"] = steps[0].turn
-                    return Verdict(score, reason, details)
         if self.subject.missing:
             needed = (kind for kind in rubric.depends_on if kind is not Missing.ANSWER or not self._is_whole_log)
             wanted = (kind for kind in rubric.helped_by if kind not in self._by_design)
@@ -104,7 +96,17 @@ class Triage:
         for need in rubric.needs:
             if not self._met[need]:
                 return Verdict(None, _UNMET[need])
-        return self.absent(rubric.inputs) if rubric.inputs else None
+        if rubric.inputs and (absent := self.absent(rubric.inputs)):
+            return absent
+        # Faults come last. Where a turn could not have passed, counting its failure would leave a pass rate of 0.
+        for fault, score in rubric.decided.items():
+            if fault in self._faults:
+                reason, steps = self._faults[fault]
+                details: dict[str, Any] = {"tools": names_of(steps)} if steps else {}
+                if steps and not isinstance(self.subject, Turn):
+                    details["failed_turn"] = steps[0].turn
+                return Verdict(score, reason, details)
+        return None
 
 
 def _holds_source(subject: Subject, messages: list[Message], steps: list[Step]) -> bool:

@@ -125,6 +125,12 @@ def test_without_content_nothing_is_asked_or_estimated(judge):
     assert (judge.requests, suite_for(judge).estimate_tokens(blind)) == ([], 0)
 
 
+def test_without_content_failures_are_not_all_that_is_counted(judge):
+    missing = [Missing.USER_MESSAGE, Missing.ANSWER, Missing.TOOL_ARGUMENTS, Missing.TOOL_RESULTS]
+    blind = turn(call(arguments=None), result(None, status="failed"), query=[], missing=missing)
+    assert set(labels(evaluate(judge, blind)).values()) == {"not_applicable"}
+
+
 def test_a_paused_run_needs_no_answer_and_a_crashed_one_fails_completion(judge):
     evaluate(judge, turn(call(), status="paused"), "output_quality")
     assert judge.requests[0].dimensions == ["task_adherence"]
