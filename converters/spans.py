@@ -60,7 +60,7 @@ class Span:
     # The length at which an attribute was seen to be cut.
     cut_at: int = 0
     kind: Kind | None = None
-    dialect: "GenAI" = field(init=False)
+    dialects: tuple["GenAI", ...] = ()
     parent: "Span | None" = None
     depth: int = 0
     # The id of the nearest ancestor that has not arrived, if any.

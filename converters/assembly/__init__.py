@@ -76,9 +76,11 @@ def assemble(pieces: Sequence[tuple[bool, bytes]], options: Options, finished: C
             continue
         try:
             found.runs.append(_run(family, forest, trace.id, options, busy_since, found.notes))
-        except Exception:
+        except Exception as error:
             found.runs.append(_skipped(_spans_of(family), "conversion_error", "idle"))
-    if strays:
+            found.runs[-1].failure = error
+    late += [tool for tool in strays if _mark(tool.lost_ancestor) in finished]
+    if strays := [tool for tool in strays if _mark(tool.lost_ancestor) not in finished]:
         found.runs.append(_skipped(strays, "unfinished", "open" if strays[-1].lost_ancestor else "idle"))
 
     if finished:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from converters.content import messages
 from converters.content.items import GAP, UNKNOWN, Call, Item, Result, Said
@@ -15,19 +15,21 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 def ask(spans: Iterable[Span], question: str) -> Any:
     """The first answer that the spans' dialects give. A malformed attribute counts as absent."""
     for span in spans:
-        try:
-            if answer := getattr(span.dialect, question)(span):
-                return answer
-        except MALFORMED:
-            continue
+        for dialect in span.dialects:
+            try:
+                if answer := getattr(dialect, question)(span):
+                    return answer
+            except MALFORMED:
+                continue
     return None
 
 
 def usage_of(spans: Iterable[Span]) -> tuple[int | None, int | None]:
     for span in spans:
-        read, written = span.dialect.usage(span)
-        if read is not None or written is not None:
-            return count(read), count(written)
+        for dialect in span.dialects:
+            read, written = dialect.usage(span)
+            if read is not None or written is not None:
+                return count(read), count(written)
     return None, None
 
 
@@ -39,84 +41,90 @@ def is_known(item: Item) -> bool:
     return type(item) is Result and item.value is not UNKNOWN
 
 
+class _Tail(NamedTuple):
+    """The end of a prompt: what is new since the assistant last spoke."""
+
+    spoken: list[Any]
+    results: list[Result]
+    question: str | None
+    is_cut: bool
+
+
 class ModelCall:
     """Prompts repeat the history, so they are parsed only on demand, and mostly from the end."""
 
-    __slots__ = ("_prompt", "_tail", "end", "outputs", "spans", "start")
+    __slots__ = ("_prompt", "_tail", "answer", "end", "failed", "outputs", "requests", "spans", "start")
 
     def __init__(self, spans: list[Span]) -> None:
         self.spans = spans
-        self.start, self.end = spans[0].start, spans[0].end
-        self.outputs = messages.read(ask(spans[:1], "outputs") or [], "assistant")
-        if spans[0].ending and not any(type(item) is Call or getattr(item, "text", None) for item in self.outputs):
-            self.outputs = []
+        self.start, self.end, self.failed = spans[0].start, spans[0].end, spans[0].ending is not None
         self._prompt: list[Any] | None = None
-        self._tail: tuple[list[Item], list[Item]] | None = None
-        for span in spans[1:]:
-            self._prefer(messages.read(ask([span], "outputs") or [], "assistant"))
+        self._tail: _Tail | None = None
+        reports = [messages.read(ask((span,), "outputs") or [], "assistant") for span in spans]
+        self._take(reports[0] if len(reports) == 1 else max(reports, key=_fullness))
 
     def absorb(self, twin: "ModelCall") -> None:
         self.spans.extend(twin.spans)
-        self._prefer(twin.outputs)
+        self._take(max(self.outputs, twin.outputs, key=_fullness))
         self._prompt = self._tail = None
 
-    def _prefer(self, outputs: list[Item]) -> None:
-        if _fullness(outputs) > _fullness(self.outputs):
-            self.outputs = outputs
+    def _take(self, outputs: list[Item]) -> None:
+        if self.failed and not any(type(item) is Call or getattr(item, "text", None) for item in outputs):
+            outputs = []
+        self.outputs = outputs
+        # The calls that the model left for the application to run.
+        self.requests = [item for item in outputs if type(item) is Call and not item.hosted]
+        if self.requests and len(self.requests) < len(outputs):
+            answered = {item.id for item in outputs if type(item) is Result}
+            self.requests = [request for request in self.requests if request.id not in answered]
+        last = outputs[-1] if outputs else None
+        self.answer = last.text if type(last) is Said and not self.requests else None
 
     @property
     def prompt(self) -> list[Any]:
         if self._prompt is None:
-            prompts = [ask([span], "inputs") or [] for span in self.spans]
-            self._prompt = prompts[0] if len(prompts) == 1 else max(prompts, key=_readability)
+            if len(self.spans) == 1:
+                self._prompt = ask(self.spans, "inputs") or []
+            else:
+                self._prompt = max((ask([span], "inputs") or [] for span in self.spans), key=_readability)
         return self._prompt
 
-    @property
-    def tail(self) -> tuple[list[Item], list[Item]]:
-        """The assistant's last message in the prompt, and what is new since."""
-        if self._tail is None:
-            self._tail = messages.read_tail(self.prompt)
+    def _read_tail(self) -> _Tail:
+        spoken, new = messages.read_tail(self.prompt)
+        results, question = [], None
+        for item in new:
+            if type(item) is Result:
+                results.append(item)
+            if type(item) is not Said or item.role == "user":
+                question = item.text if type(item) is Said else None
+        self._tail = _Tail(spoken, results, question, GAP in new)
         return self._tail
+
+    @property
+    def last_spoken(self) -> list[Item]:
+        """The assistant's last message in the prompt."""
+        return messages.read((self._tail or self._read_tail()).spoken, "assistant")
 
     @property
     def results(self) -> list[Result]:
         """The results that this call was made to show the model."""
-        return [item for item in self.tail[1] if type(item) is Result]
+        return (self._tail or self._read_tail()).results
+
+    @property
+    def question(self) -> str | None:
+        """The user's message, if the prompt ends in one."""
+        return (self._tail or self._read_tail()).question
 
     @property
     def lost_its_end(self) -> bool:
         """Then what looks like the prompt's tail may be from any earlier step or turn."""
-        return GAP in self.tail[1]
-
-    @property
-    def question(self) -> str | None:
-        """A message from the user that came since the assistant last spoke."""
-        for item in reversed(self.tail[1]):
-            if item is GAP or (type(item) is Said and item.role == "user"):
-                return getattr(item, "text", None)
-        return None
-
-    @property
-    def requests(self) -> list[Call]:
-        """The calls that the model left for the application to run."""
-        answered = {item.id for item in self.outputs if type(item) is Result}
-        return [item for item in self.outputs if type(item) is Call and not item.hosted and item.id not in answered]
-
-    @property
-    def answer(self) -> str | None:
-        """The closing text, unless the model also asked for tools."""
-        last = self.outputs[-1] if self.outputs else None
-        return last.text if type(last) is Said and not self.requests else None
+        return (self._tail or self._read_tail()).is_cut
 
     @property
     def asks_for_tools(self) -> bool:
-        if self.outputs and GAP not in self.outputs:
+        if self.requests or (self.outputs and GAP not in self.outputs):
             return bool(self.requests)
-        return "tool" in str(ask(self.spans, "finish_reason")) or bool(self.requests)
-
-    @property
-    def failed(self) -> bool:
-        return self.spans[0].ending is not None
+        return "tool" in str(ask(self.spans, "finish_reason")).lower()
 
     @property
     def response_id(self) -> str | None:
@@ -124,8 +132,9 @@ class ModelCall:
 
     def continues(self, earlier: "ModelCall") -> bool:
         """Whether the prompt holds the earlier call's answer as the assistant's last words."""
-        said = "".join(item.text or "" for item in self.tail[0] if type(item) is Said)
-        return bool(earlier.answer) and (earlier.answer or "").strip() in said
+        if not earlier.answer:
+            return False
+        return earlier.answer.strip() in "".join(item.text or "" for item in self.last_spoken if type(item) is Said)
 
 
 def _fullness(items: list[Item]) -> tuple[int, int]:

@@ -33,6 +33,10 @@ def _execution(span: Span, inner: Sequence[Span]) -> Execution:
     run: Execution = ask([span], "execution") or Execution(None, label(span.name) or "tool")
     run.start, run.end, run.error = span.start, span.end, span.error
     run.ending = run.ending or span.ending
+    if len(span.dialects) > 1 and UNKNOWN in (run.arguments, run.value) and run.ending is None:
+        second = span.dialects[1].execution(span)
+        run.arguments = second.arguments if run.arguments is UNKNOWN else run.arguments
+        run.value = second.value if run.value is UNKNOWN else run.value
     for nested in inner:
         other = ask([nested], "execution")
         if other and (other.name == run.name or nested.kind is Kind.RETRIEVAL):

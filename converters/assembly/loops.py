@@ -68,4 +68,4 @@ def _follows(call: ModelCall, previous: ModelCall) -> bool:
     if not call.prompt or GAP in call.prompt:
         return True
     # Some loops pass results back as a user's text.
-    return any(type(item) is Call for item in call.tail[0])
+    return any(type(item) is Call for item in call.last_spoken)

@@ -38,6 +38,8 @@ class Run:
     wants: list[str] = field(default_factory=list)
     # The note about a lone run's own call, to compare with others'.
     report: Any = None
+    # What caused a `conversion_error`. Its message may quote the conversation, so log only its type.
+    failure: Exception | None = None
 
 
 def _key(kind: str, service: Any, subject: str) -> str:
@@ -65,7 +67,7 @@ def notes_on_calls(scope: Scope, trace_id: bytes, lone: bool) -> list[Note]:
     notes = []
     for call in scope.calls:
         if not call.asks_for_tools:
-            keys = _reply_keys(call, both=lone or call.spans[0].dialect.detached)
+            keys = _reply_keys(call, both=lone or call.spans[0].dialects[0].detached)
             notes += [Note(key, trace_id, _report(call, lone)) for key in keys]
         elif lone and call.requests and call.requests[0].id:
             key = _key("step", _service(call), call.requests[0].id)

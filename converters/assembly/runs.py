@@ -127,7 +127,11 @@ def _is_no_turn(scope: Scope, busy: set[tuple[Span | None, object]]) -> bool:
 
 
 def _is_same_agent(child: Scope, parent: Scope) -> bool:
-    return (child.name == parent.name and child.name is not None) or (not child.is_agent and not child.children)
+    if child.name is None:
+        # A run of its own would have a request of its own, and be through with it.
+        is_step = child.first_call and child.last_call and (child.first_call.results or child.last_call.asks_for_tools)
+        return bool(is_step) or not (child.is_agent or child.children)
+    return child.name == parent.name or not (child.is_agent or child.children)
 
 
 def ends_in_hand_off(scope: Scope) -> bool:

@@ -73,6 +73,10 @@ def _own_loop(calls: list[ModelCall], closing: str | None) -> list[ModelCall]:
         calls = calls[: ends[-1] + 1] if ends else calls
     kept = calls[-1:]
     for call in reversed(calls[:-1]):
+        if (
+            not any(map(is_known, call.outputs)) and kept[-1].question and not kept[-1].last_spoken
+        ):  # the next call starts afresh
+            continue
         if not call.answer or call.results or any(type(i) is Call for i in call.outputs) or kept[-1].continues(call):
             kept.append(call)
     return kept[::-1]
@@ -108,7 +112,7 @@ def _steps(calls: list[ModelCall], pairing: Pairing, missing: set[Missing]) -> l
         if len(step) > 1 or len(step) < len(outputs):
             step = _text_first(step)
         if following:
-            dialect = following.spans[0].dialect
+            dialect = following.spans[0].dialects[0]
             is_whole = not following.lost_its_end
             for result in following.results:
                 is_empty = result.blank and is_whole and any(map(is_known, outputs))
@@ -185,9 +189,13 @@ def _is_second_report(execution: Execution, calls: list[Call]) -> bool:
     return any(
         other.start <= execution.end
         and execution.start < other.end
-        and (other.name == execution.name or execution.hosted)
+        and (execution.hosted or _are_alike(other, execution))
         for other in others
     )
+
+
+def _are_alike(one: Execution, other: Execution) -> bool:
+    return one.name == other.name and (one.arguments == other.arguments or UNKNOWN in (one.arguments, other.arguments))
 
 
 def _flag_unseen_calls(story: Story, steps: list[list[Entry]], scope: Scope) -> None:

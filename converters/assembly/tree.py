@@ -61,7 +61,7 @@ def grow(spans: dict[bytes, Span], finished: Collection[bytes]) -> Forest:
             children.setdefault(span.parent_id, []).append(span)
 
     groups: list[tuple[Scope, list[Span]]] = []
-    bare: dict[Span, Scope] = {}
+    bare: dict[Span | None, Scope] = {}
     while stack:
         span, scope, tool, group, aside = stack.pop()
         if finished and (span.id in finished or span.parent_id in finished):
@@ -77,6 +77,8 @@ def grow(spans: dict[bytes, Span], finished: Collection[bytes]) -> Forest:
                 groups.append((scope, group := []))
             group.append(span)
         elif kind is Kind.TOOL or kind is Kind.RETRIEVAL:
+            if tool in bare:  # a sub-agent without a span of its own
+                scope, tool = bare[tool], None
             if tool is None:
                 scope.tools.append(tool := span)
             else:

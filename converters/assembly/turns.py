@@ -67,13 +67,7 @@ def _is_on_server(scope: Scope, story: Story) -> bool:
         return True
     # A prompt of nothing but results shows that the provider supplies the rest.
     last = story.calls[-1]
-    return (
-        len(story.calls) > 1
-        and not last.tail[0]
-        and bool(last.results)
-        and len(last.tail[1]) <= len(last.results) + 1
-        and not last.question
-    )
+    return bool(last.results) and len(last.prompt) <= len(last.results) + 1 and not last.last_spoken
 
 
 def _usage(scope: Scope) -> dict[str, int | None]:
@@ -129,7 +123,7 @@ def _remedy(scope: Scope, story: Story, cut_at: int) -> str | None:
     elif any(span.dropped for span in scope.members):
         advice.append("Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT from 128.")
     elif Missing.USER_MESSAGE in missing and not (story.inherited and story.answer):
-        dialects = [span.dialect for span in (*scope.heads, *(story.calls[0].spans if story.calls else ()))]
+        dialects = [span.dialects[0] for span in (*scope.heads, *(story.calls[0].spans if story.calls else ()))]
         advice.append(next((d for d in dialects if type(d).__base__ is not object), dialects[0]).remedy)
     elif Missing.ANSWER in missing and not stopped and not has_top(scope):
         advice.append("The end of the run never arrived: flush the tracer provider before the process exits.")

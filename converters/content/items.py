@@ -29,7 +29,7 @@ class Result:
     value: Any = UNKNOWN
     # None where nothing says how the call went.
     status: Literal["ok", "failed", "denied"] | None = None
-    # Its message had no content, which some instrumentations also write for an empty string.
+    # Its message had an id and no content, which some instrumentations also write for an empty string.
     blank: bool = False
 
 

@@ -26,17 +26,18 @@ def read(messages: list[Any], role: Role) -> list[Item]:
     return items
 
 
-def read_tail(messages: list[Any]) -> tuple[list[Item], list[Item]]:
-    """The assistant's last message in a prompt and whatever follows it, without reading the history before."""
-    tail: list[list[Item]] = []
+def read_tail(messages: list[Any]) -> tuple[list[Any], list[Item]]:
+    """The assistant's last message in a prompt, unread, and the items that follow it."""
+    tail: list[Item] = []
     for message in reversed(messages):
+        if type(message) is dict and message.get("role") == "assistant":
+            return [message], tail[::-1]
         items = read([message], "user")
-        if any(type(item) is Call or (type(item) is Said and item.role == "assistant") for item in items):
-            break
-        tail.append(items)
-    else:
-        items = []
-    return items, [item for found in reversed(tail) for item in found]
+        for item in items:
+            if type(item) is Call or (type(item) is Said and item.role == "assistant"):
+                return [message], tail[::-1]
+        tail += items[::-1]
+    return [], tail[::-1]
 
 
 def find(value: Any, *keys: str) -> list[Any] | None:
@@ -87,6 +88,8 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
         return
     if "parts" not in message:
         message = _unwrapped(message)
+    elif _read_common(message, items):
+        return
     named = message.get("role") or message.get("type")
     role = _ROLES.get(named) or _ROLES.get(str(named).lower())
     content = message.get("parts", UNKNOWN)
@@ -95,7 +98,7 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
     if role is None:
         if named in _TOOL_ROLES and not _holds_results(content):
             items.append(result := read_result(message, content))
-            result.blank = content is UNKNOWN
+            result.blank = content is UNKNOWN and result.id is not None
             return
         if named and "role" not in message and named != "message":  # an item of the Responses API
             _read_content([message], "assistant" if named != "text" else default, items)
@@ -114,6 +117,26 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
     # A user's message may hold nothing but an approval.
     if len(items) == first and named not in _TOOL_ROLES and (role == "assistant" or content is UNKNOWN or not content):
         items.append(Said(role, None if content is UNKNOWN or not content else ""))
+
+
+def _read_common(message: dict[str, Any], items: list[Item]) -> bool:
+    """Most messages are one part in the conventions' form, and need no search for their shape."""
+    parts = message["parts"]
+    if type(parts) is not list or len(parts) != 1 or type(part := parts[0]) is not dict:
+        return False
+    kind = part.get("type")
+    if kind == "text":
+        role, text = _ROLES.get(message.get("role")), part.get("content")
+        if role is None or type(text) is not str or text in HIDDEN:
+            return False
+        items.append(Said(role, text))
+    elif kind == "tool_call":
+        items.append(read_call(part))
+    elif kind == "tool_call_response" and "response" in part:
+        items.append(read_result(part, part["response"]))
+    else:
+        return False
+    return True
 
 
 def _holds_results(content: Any) -> bool:

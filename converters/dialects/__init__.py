@@ -6,17 +6,40 @@ from converters.dialects.genai import GenAI
 from converters.dialects.langfuse import Langfuse
 from converters.dialects.langsmith import LangSmith
 from converters.dialects.openinference import OpenInference
+from converters.dialects.openlit import OpenLit
 from converters.dialects.openllmetry import OpenLLMetry
 from converters.dialects.pydantic_ai import PydanticAI
 from converters.dialects.strands import Strands
 from converters.dialects.vercel import Vercel
 from converters.spans import Span
 
-# Frameworks come before the tracing SDKs, which add their attributes to other libraries' spans.
-_DIALECTS = (Vercel(), Adk(), Strands(), PydanticAI(), OpenInference(), LangSmith(), Langfuse(), OpenLLMetry())
+# Tracing SDKs add their attributes to other libraries' spans, so a span may speak several. The first one leads.
+_DIALECTS = (
+    Vercel(),
+    Adk(),
+    Strands(),
+    OpenInference(),
+    LangSmith(),
+    Langfuse(),
+    PydanticAI(),
+    OpenLLMetry(),
+    OpenLit(),
+)
 _BY_MARKER = {marker: dialect for dialect in _DIALECTS for marker in dialect.markers}
-_STANDARD, _AGENT_FRAMEWORK = GenAI(), AgentFramework()
-_SIGNS = (b"gen_ai.", b"mcp.method.name", *(marker.encode() for marker in _BY_MARKER if "gen_ai." not in marker))
+_MARKERS = frozenset(_BY_MARKER)
+_STANDARD, _AGENT_FRAMEWORK = (GenAI(),), (AgentFramework(),)
+_SIGNS = (
+    b"gen_ai.",
+    b"mcp.method.name",
+    b"openinference.",
+    b"traceloop.",
+    b"llm.request.",
+    b"langfuse.",
+    b"langsmith.",
+    b"ai.operationId",
+    b"gcp.vertex.",
+    b"pydantic_ai.",
+)
 
 
 def may_hold_genai(data: bytes) -> bool:
@@ -26,8 +49,9 @@ def may_hold_genai(data: bytes) -> bool:
 
 def classify(span: Span) -> None:
     found = span.attributes
-    if not found.keys().isdisjoint(_BY_MARKER.keys()):
-        span.dialect = next(dialect for marker, dialect in _BY_MARKER.items() if marker in found)
+    if not _MARKERS.isdisjoint(found):
+        spoken = {_BY_MARKER[marker] for marker in _MARKERS.intersection(found)}
+        span.dialects = tuple(sorted(spoken, key=_DIALECTS.index))
     else:
-        span.dialect = _AGENT_FRAMEWORK if found.get("gen_ai.provider.name") == PROVIDER else _STANDARD
-    span.kind = span.dialect.kind(span)
+        span.dialects = _AGENT_FRAMEWORK if found.get("gen_ai.provider.name") == PROVIDER else _STANDARD
+    span.kind = span.dialects[0].kind(span)

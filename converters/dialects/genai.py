@@ -158,7 +158,8 @@ class GenAI:
         if name := span.attributes.get("gen_ai.agent.name"):
             return name
         if span.kind is Kind.AGENT:
-            return span.name.partition("invoke_agent ")[2]
+            name = span.name.partition("invoke_agent ")[2]
+            return None if name == span.attributes.get("gen_ai.request.model") else name
         name = span.attributes.get("gen_ai.workflow.name")
         return name if span.kind is Kind.WORKFLOW and name not in DEFAULT_NAMES else None
 

@@ -1,5 +1,6 @@
 """What LangChain and LangGraph runs look like under any instrumentation that passes on their metadata."""
 
+import re
 from typing import Any
 
 from converters.content import messages
@@ -7,6 +8,9 @@ from converters.content.items import UNKNOWN, Call, Execution, Result
 from converters.dialects.genai import DEFAULT_NAMES, GenAI
 from converters.spans import Kind, Span
 from converters.values import label, mapping
+
+# Cut JSON, hidden content, and objects as Python prints them.
+_NOT_PROSE = re.compile(r"""\[?\{["']|__REDACTED__|\[?[A-Z]\w+\(\w+=|<[\w.]+ object |content=['"]""")
 
 
 class LangChainAware(GenAI):
@@ -55,7 +59,7 @@ def bare(value: Any, *keys: str) -> Any:
         if value.get("structured_response") is not None:
             return value["structured_response"]
         value = next((value[key] for key in keys if type(value.get(key)) is str), None)
-    return value if type(value) is str and not value.startswith(('{"', '[{"', "__REDACTED__")) else None
+    return value if type(value) is str and not _NOT_PROSE.match(value) else None
 
 
 def prefixed(span: Span, prefix: str) -> dict[str, Any]:

@@ -19,6 +19,9 @@ _KINDS = {
     "EVALUATOR": Kind.ASIDE,
     "EMBEDDING": None,
 }
+# Some instrumentations mark an agent's run as a chain, and name it after the class.
+_AGENT_METHOD = re.compile(r"(Function|ReAct|CodeAct)?Agent(Workflow)?\.(a?run|run_async)$")
+_CURRENT_AGENT = re.compile(r"current_agent_name='([^']{1,200})'\)\"\}$")
 _AGENT_SIGNS = ("agent.name", "gen_ai.agent.name", "graph.node.id", "input.value", "output.value")
 
 
@@ -28,11 +31,13 @@ class OpenInference(LangChainAware):
 
     def kind(self, span: Span) -> Kind | None:
         named = str(span.attributes["openinference.span.kind"]).upper()
+        if "._prepare_" in span.name:  # LlamaIndex marks the making of a request as a model call
+            return Kind.STEP
         if named in _KINDS:
             return _KINDS[named]
         # An empty AGENT span is a wrapper that may hold any number of runs.
         is_agent = named == "AGENT" and not span.attributes.keys().isdisjoint(_AGENT_SIGNS)
-        return self.chain_kind(span) or (Kind.AGENT if is_agent else Kind.STEP)
+        return self.chain_kind(span) or (Kind.AGENT if is_agent or _AGENT_METHOD.match(span.name) else Kind.STEP)
 
     def metadata(self, span: Span) -> dict[str, Any]:
         if "metadata" not in span.attributes:
@@ -102,14 +107,17 @@ class OpenInference(LangChainAware):
             ]
             whole = not span.dropped and not any(d.get("content") == "__REDACTED__" for d in documents)
             return retrieval(span.attributes.get("input.value"), documents if whole else span.json("output.value"))
-        if "gen_ai.tool.name" in span.attributes:
+        if "gen_ai.tool.name" in span.attributes and "input.value" not in span.attributes:
             return super().execution(span)
         if "tool.name" not in span.attributes and span.name.startswith("handoff to "):
             return Execution(None, label("transfer_to_" + re.sub(r"\W", "_", span.name[11:]).lower()) or "", {})
         given = span.json("input.value")
+        returned = recorded(span, "output.value")
+        if type(returned) is dict and returned.keys() >= {"raw_input", "raw_output"}:
+            returned = returned["raw_output"]
         if type(given) is dict and "kwargs" in given and given.keys() <= {"args", "kwargs", "sanitize_inputs_outputs"}:
             given = UNKNOWN if given.get("args") else given["kwargs"]
-        run = self.tool_run(span, span.attributes.get("tool.name", span.name), given, recorded(span, "output.value"))
+        run = self.tool_run(span, span.attributes.get("tool.name", span.name), given, returned)
         run.id = run.id or label(span.first("tool.id", "tool_call.id"))
         return run
 
@@ -143,7 +151,13 @@ class OpenInference(LangChainAware):
         return bool(_parameters(span, "conversation"))
 
     def agent_name(self, span: Span) -> Any:
-        name = span.first("agent.name", "graph.node.id") or super().agent_name(span)
+        name = span.first("agent.name", "graph.node.id")
+        if not name and _AGENT_METHOD.match(span.name):
+            return None
+        if not name and span.kind is Kind.MODEL and span.parent:
+            event = _CURRENT_AGENT.search(str(span.parent.attributes.get("input.value"))[-256:])
+            name = event and event[1]
+        name = name or super().agent_name(span)
         return re.sub(r"\.(a?run|_execute_core)$", "", name) if type(name) is str else name
 
 
@@ -166,7 +180,7 @@ def _response(span: Span) -> dict[str, Any]:
 def _node(span: Span) -> Span | None:
     """The graph node around a model call that lost attributes. It holds the same messages as one JSON string."""
     node = span.parent if span.dropped else None
-    return node if node and "langgraph_node" in node.dialect.metadata(node) else None
+    return node if node and "langgraph_node" in node.dialects[0].metadata(node) else None
 
 
 def _node_reply(span: Span) -> dict[str, Any]:
