@@ -1,43 +1,50 @@
-"""The web port."""
+"""The web port: which path shows what."""
 
-from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.routing import Route
 
 from collector.runtime import Runtime
-from collector.store import results, turns
+from collector.web import changes, downloads, guard, listing, overview, reading, reviewing, scoring, states
+from collector.web.probes import probe_routes
+from collector.web.site import Site
+
+_TURN = "/turns/{trace_id}/{span_id}"
+_LINES = "application/x-ndjson"
 
 
 def create_app(runtime: Runtime) -> Starlette:
-    def metrics(request: Request) -> Response:
-        encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(runtime.metrics.registry), headers={"Content-Type": content_type})
-
-    async def healthz(_request: Request) -> Response:
-        return PlainTextResponse("ok\n")
-
-    async def readyz(_request: Request) -> Response:
-        if runtime.condition.stopping or not runtime.condition.store_up:
-            return PlainTextResponse("stopping\n" if runtime.condition.stopping else "the store is unavailable\n", 503)
-        return PlainTextResponse("ready\n")
-
-    def trace(request: Request) -> Response:
-        with runtime.store.read() as connection:
-            stored = turns.of_trace(connection, bytes.fromhex(request.path_params["trace_id"]))
-            judged = results.load(connection, [one.seq for one in stored])
-        records = []
-        for one in stored:
-            own = [r.result for r in judged if r.turn_seq == one.seq and r.result not in one.checks]
-            records.append({**one.turn.model_dump(mode="json"), "results": [r.model_dump() for r in one.checks + own]})
-        return JSONResponse({"turns": records})
-
-    return Starlette(
-        routes=[
-            Route("/metrics", metrics),
-            Route("/healthz", healthz),
-            Route("/readyz", readyz),
-            Route("/api/traces/{trace_id}", trace),
-        ]
-    )
+    site = Site(runtime)
+    pages = [
+        site.page("/", "overview.html", overview.overview),
+        site.page("/turns", "list.html", listing.list_turns),
+        site.page("/turns/next", "list.html", listing.next_turn),
+        site.page(_TURN, "turn.html", reading.turn),
+        site.page(_TURN + "/prompt", "prompt.html", reading.judge_calls),
+        site.page("/conversations", "list.html", listing.list_conversations),
+        site.page("/conversations/{conversation}", "conversation.html", reading.conversation),
+        site.page("/changes", "changes.html", changes.changes),
+        site.page("/traces", "traces.html", states.look_up),
+        site.page("/traces/{trace_id}", "trace.html", reading.trace),
+        site.page("/calibration", "calibration.html", reviewing.calibration),
+        site.page("/runbook", "runbook.html"),
+        site.route("/static/{name}", site.static),
+    ]
+    api = [
+        site.data("/api/overview", overview.overview),
+        site.data("/api/turns", listing.list_turns),
+        site.download("/api/turns.jsonl", _LINES, downloads.turn_lines),
+        site.download("/api/turns.csv", "text/csv", downloads.turn_table),
+        site.data(f"/api{_TURN}", reading.turn_record),
+        site.data(f"/api{_TURN}/prompt", reading.judge_calls),
+        site.write(f"/api{_TURN}/marks", reviewing.mark),
+        site.write(f"/api{_TURN}/judge", reviewing.judge_now, status=202),
+        site.data("/api/conversations", listing.list_conversations),
+        site.download("/api/conversations.jsonl", _LINES, downloads.conversation_lines),
+        site.data("/api/conversations/{conversation}", reading.conversation_records),
+        site.data("/api/changes", changes.changes),
+        site.data("/api/traces", states.skipped),
+        site.data("/api/traces/{trace_id}", reading.trace_records),
+        site.data("/api/calibration", reviewing.calibration),
+        site.job("/api/evaluate", scoring.evaluate),
+        site.route("/api/sign-out", guard.sign_out, "POST"),
+    ]
+    return Starlette(routes=[*probe_routes(runtime), *pages, *api, site.route("/{path:path}", None)])

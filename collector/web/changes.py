@@ -1,0 +1,196 @@
+"""What changed: one window against the one before it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import accumulate
+from random import Random
+
+from collector.store import outcomes, schema, trends, turns
+from collector.store.browsing import Filter, results_of
+from collector.store.outcomes import Outcome
+from collector.store.sequence import time_of
+from collector.store.trends import Buckets
+from collector.web.causes import Case, Cause, rank_causes, rank_components
+from collector.web.overview import DEFAULT_SECONDS, component_names, points_of
+from collector.web.rates import Rate, Tally, evidence_of_drop, likeliest_drop, summed
+from collector.web.visit import Visit, moment
+from evaluators.results import Result
+
+# Of the failures and of the passes of each window: how many turns are opened, and how many stored bytes.
+CASES, _CASE_BYTES = 120, 600_000
+_RECENT_SECONDS = 3 * 3600
+_SHORTEST_BASELINE_SECONDS = 30 * 60
+# Past this many verdicts around a drop, its minute or hour is exact enough.
+_REFINED_UP_TO = 50_000
+# About three standard deviations.
+_CLEAR_EVIDENCE = 5
+_POINTS = 60
+
+
+@dataclass(slots=True)
+class Window:
+    since: datetime
+    until: datetime
+    rate: Rate
+
+
+@dataclass(slots=True)
+class Changes:
+    evaluator: str | None = None
+    before: Window | None = None
+    after: Window | None = None
+    # Whether the window starts where the pass rate most likely dropped, and not where the request said.
+    found_window: bool = False
+    # Whether the rise in failures is more than chance.
+    clear: bool = False
+    extra_failures: float = 0
+    # Whether the counts, and the causes' figures, are estimates from a sample.
+    estimated: bool = False
+    turns_read: int = 0
+    causes: list[Cause] = field(default_factory=list)
+    components: list[Cause] = field(default_factory=list)
+    # Passes and failures for each of equal steps, from the start of `before` to the end of `after`.
+    points: list[Tally] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Guess:
+    """The evaluator whose failures rose most surely, and when."""
+
+    rank: tuple[float, float]
+    evaluator: str
+    split: float
+    step: int
+    verdicts_nearby: float
+
+
+def changes(visit: Visit) -> Changes:
+    """Without `since`, or with nothing before it, the window is looked for."""
+    wanted = replace(visit.filter(), result=None)
+    until = min(wanted.until or visit.now, visit.now)
+    wanted = replace(wanted, until=until)
+    if (since := wanted.since) and since < until:
+        start = max(1, 2 * since - until)
+        if guess := _guess(visit, wanted, start, until, split=since):
+            compared = _compare(visit, replace(wanted, evaluator=guess.evaluator), start, since, until)
+            if compared.before and compared.before.rate.pass_rate is not None:
+                return compared
+    oldest = since or until - DEFAULT_SECONDS
+    guesses = [_guess(visit, wanted, start, until) for start in {oldest, max(oldest, until - _RECENT_SECONDS)}]
+    guess = max(filter(None, guesses), key=lambda guess: (guess.rank, -guess.step), default=None)
+    if guess is None:
+        return Changes(wanted.evaluator)
+    wanted = replace(wanted, evaluator=guess.evaluator)
+    split = _refine(visit, wanted, guess, until)
+    start = split - max(until - split, _SHORTEST_BASELINE_SECONDS)
+    start = min(split, trends.first_after(visit.connection, start, visit.now) or start)
+    return replace(_compare(visit, wanted, start, split, until), found_window=True)
+
+
+def _guess(visit: Visit, wanted: Filter, since: float, until: float, split: float | None = None) -> _Guess | None:
+    first = trends.first_after(visit.connection, since, visit.now)
+    if first is None or first >= until:
+        return None
+    buckets = Buckets.covering(first, until, visit.now, most=40)
+    leave_out = () if wanted.evaluator else component_names(visit.runtime)
+    guesses = []
+    for (evaluator,), counts in trends.read(
+        visit.connection, wanted, buckets, ["evaluator"], leave_out=leave_out
+    ).items():
+        points = points_of(counts, buckets)
+        if split is None:
+            filled = sorted(counts)
+            evidence, at = likeliest_drop(points) or (0, filled[len(filled) // 2])
+        else:
+            at = max(0, round((split - buckets.start) / buckets.step))
+            evidence = evidence_of_drop(summed(points[:at]), summed(points[at:]))
+        if sum(total := summed(points)):
+            nearby = sum(summed(points[max(0, at - 1) : at + 1]))
+            guesses.append(
+                _Guess((evidence, total[1]), evaluator, buckets.start + at * buckets.step, buckets.step, nearby)
+            )
+    return max(guesses, key=lambda guess: guess.rank, default=None)
+
+
+def _refine(visit: Visit, wanted: Filter, guess: _Guess, until: float) -> float:
+    """From the step of the tallies to the very turn."""
+    if guess.verdicts_nearby > _REFINED_UP_TO:
+        return guess.split
+    since, until = guess.split - guess.step, min(until, guess.split + guess.step)
+    nearby = outcomes.sample(visit.connection, wanted, since, until, visit.now)
+    # Turns that were checked together have one time, and cannot be split.
+    by_time = defaultdict(list)
+    for outcome in nearby:
+        by_time[time_of(outcome.seq)].append(outcome)
+    times = list(by_time)
+    if drop := likeliest_drop([_tally(together) for together in by_time.values()]):
+        return (times[drop.position - 1] + times[drop.position]) / 2
+    return guess.split if guess.rank[0] or len(times) < 2 else times[len(times) // 2] - 0.0005
+
+
+def _compare(visit: Visit, wanted: Filter, start: float, split: float, until: float) -> Changes:
+    before = outcomes.sample(visit.connection, wanted, start, split, visit.now)
+    after = outcomes.sample(visit.connection, wanted, split, until, visit.now)
+    found = Changes(wanted.evaluator, _window(start, split, before), _window(split, until, after))
+    steps: list[list[Outcome]] = [[] for _ in range(min(_POINTS, max(4, len(before + after) // 15)))]
+    for outcome in before + after:
+        steps[min(len(steps) - 1, int((time_of(outcome.seq) - start) / (until - start) * len(steps)))].append(outcome)
+    found.points = [_effective(step) for step in steps]
+    if before and after:
+        was, now = _tally(before), _tally(after)
+        found.extra_failures = max(0, now[1] - was[1] / sum(was) * sum(now))
+        found.clear = evidence_of_drop(_effective(before), _effective(after)) > _CLEAR_EVIDENCE
+        found.estimated = any(outcome.weight > 1 for outcome in before + after)
+    if found.extra_failures:
+        earlier, later = _cases(visit, wanted, before), _cases(visit, wanted, after)
+        found.turns_read = len(earlier) + len(later)
+        found.estimated |= found.turns_read < len(before) + len(after)
+        if earlier and later:
+            found.causes, found.components = rank_causes(earlier, later), rank_components(earlier, later)
+    return found
+
+
+def _window(since: float, until: float, sample: Sequence[Outcome]) -> Window:
+    passed, failed = _tally(sample)
+    sure = Rate.of(*map(round, _effective(sample)))
+    return Window(
+        moment(since), moment(until), replace(Rate.of(round(passed), round(failed)), low=sure.low, high=sure.high)
+    )
+
+
+def _tally(sample: Sequence[Outcome]) -> Tally:
+    return summed((0, outcome.weight) if outcome.failed else (outcome.weight, 0) for outcome in sample)
+
+
+def _effective(sample: Sequence[Outcome]) -> Tally:
+    """The counts of a plain sample that is as sure of its rate as this one, whose labels were thinned apart."""
+    passed, failed = _tally(sample)
+    failures = sum(outcome.failed for outcome in sample)
+    passes = len(sample) - failures
+    if not passes or not failures:
+        return passes, failures
+    scale = (1 / passed + 1 / failed) / (1 / passes + 1 / failures)
+    return passed * scale, failed * scale
+
+
+def _cases(visit: Visit, wanted: Filter, sample: Sequence[Outcome]) -> list[Case]:
+    chosen: dict[int, Outcome] = {}
+    for failed in (True, False):
+        alike = [outcome for outcome in sample if outcome.failed == failed]
+        drawn = Random(0).sample(alike, min(CASES, len(alike)))
+        drawn = drawn[: 1 + sum(size < _CASE_BYTES for size in accumulate(outcome.size for outcome in drawn))]
+        chosen |= {one.seq: one._replace(weight=one.weight * len(alike) / len(drawn)) for one in drawn}
+    own: dict[int, Result] = {}
+    components = defaultdict(list)
+    for seq, result in results_of(visit.connection, [seq for seq in chosen if chosen[seq].failed], ["fail"]):
+        if result.evaluator == wanted.evaluator:
+            own[seq] = result
+        elif result.name == wanted.evaluator:
+            components[seq].append(result.evaluator)
+    return [
+        Case(stored, one.failed, one.weight, one.version, own.get(stored.seq), components[stored.seq])
+        for stored in turns.load(visit.connection, schema.turns.c.seq.in_(chosen))
+        for one in [chosen[stored.seq]]
+    ]
