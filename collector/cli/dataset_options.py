@@ -22,7 +22,7 @@ ToolErrors = Annotated[
     typer.Option(
         "--tool-error-pattern",
         metavar="REGEX",
-        help="A tool result without a status failed if it matches this, and else succeeded. For example '^Error'.",
+        help="For rows whose tool results have no status: those that match failed, the rest succeeded.",
     ),
 ]
 Cache = Annotated[

@@ -31,12 +31,14 @@ class Summary:
     def __init__(self, evaluators: Sequence[str]) -> None:
         self.rows = self.bad_rows = 0
         self._tallies = {evaluator: _Tally() for evaluator in evaluators}
+        self._first_problem = ""
         self._failures: list[str] = []
         self._judge: Counter[str] = Counter()
 
     def add(self, row: RowResult) -> None:
         self.rows += 1
         self.bad_rows += row.error is not None
+        self._first_problem = self._first_problem or row.error or ""
         for result in row.results:
             tally = self._tallies[result.evaluator]
             tally.labels[result.label] += 1
@@ -60,7 +62,9 @@ class Summary:
 
     def shortfalls(self, floors: Mapping[str | None, float], named: Collection[str]) -> list[str]:
         """Why the run does not pass. `floors[None]` is for each check and criterion that has no floor of its own."""
-        found = [f"{self.bad_rows:,} of {self.rows:,} rows could not be read"] if self.bad_rows else []
+        found = []
+        if self.bad_rows:
+            found.append(f"{self.bad_rows:,} of {self.rows:,} rows could not be read ({excerpt(self._first_problem)})")
         if self.errors:
             found.append(f"results that are errors: {self.errors:,}")
         if not self.rows:

@@ -6,14 +6,20 @@ from typing import Any
 from converters.content import messages
 from converters.content.definitions import Toolset, read_toolset
 from converters.content.items import GAP, UNKNOWN, Call, Item, Result, Role, Said
-from converters.content.parts import read_call, read_result
+from converters.content.parts import read_call, read_part, read_result
 from converters.rows.cells import RowError, structure
 from converters.values import as_text, label
 
 _ROLES = {"system", "developer", "user", "assistant", "tool", "function", "human", "ai", "model", "agent"}
 _FOUNDRY_CALLS = ("tool_call", "openapi_call")
 _FOUNDRY_RESULTS = ("tool_result", "function_call_output", "openapi_call_output")
-_STATUSES: dict[Any, Any] = {"failed": "failed", "incomplete": "failed", "denied": "denied"}
+_STATUSES: dict[str, Any] = {
+    **dict.fromkeys(("failed", "error", "incomplete"), "failed"),
+    **dict.fromkeys(("completed", "success", "ok"), "ok"),
+    "denied": "denied",
+}
+# The parts that no reader of the conversation saw. To pass over any other would be to misread the row.
+_UNSEEN_PART = re.compile("reasoning|thinking|approval|mcp_list_tools|step-start|source|citation")
 # An answer may well be JSON, so only what names a chat role or a call is taken for messages.
 _OPENS_STRUCTURE = re.compile(r"\s*(\[\s*)?\{")
 _NAMES_MESSAGE = re.compile(
@@ -83,7 +89,8 @@ def read_calls(value: Any) -> list[Item]:
 
 
 def read_definitions(value: Any) -> Toolset:
-    listed = structure(value, "tool_definitions") or []
+    if (listed := structure(value, "tool_definitions")) is None:
+        return Toolset((), whole=False)
     entries = []
     for entry in listed if isinstance(listed, list) else [listed]:
         operations = entry.get("functions") if isinstance(entry, dict) else None
@@ -93,7 +100,7 @@ def read_definitions(value: Any) -> Toolset:
         raise RowError("tool_definitions must be a list of tools, each with a name")
     # An OpenAPI tool that lists no operations may have any.
     unlisted = any(type(entry) is dict and entry.get("type") == "openapi" for entry in entries)
-    return Toolset(toolset.tools, toolset.whole and bool(toolset.tools) and not unlisted)
+    return Toolset(toolset.tools, toolset.whole and not unlisted)
 
 
 def _is_message(value: Any) -> bool:
@@ -121,6 +128,15 @@ def _read_message(message: Any) -> list[Item]:
         return []
     if any(kind in _FOUNDRY_RESULTS and kind in part for kind, part in zip(kinds, content, strict=True)):
         return [item for part in content for item in _read_beside_results(part, message)]
+    if message.get("role") not in ("tool", "function"):  # a tool's list is its own data
+        for kind, part in zip(kinds, content, strict=True):
+            if (
+                kind
+                and kind not in _FOUNDRY_CALLS
+                and read_part(part, "user") is None
+                and not _UNSEEN_PART.search(kind)
+            ):
+                raise RowError(f"a message has a part of the unknown type {kind[:40]!r}")
     parts = [_flat_call(part) if kind in _FOUNDRY_CALLS else part for kind, part in zip(kinds, content, strict=True)]
     items = messages.read([message | {"content": parts}], "assistant")
     for item in items:
@@ -143,9 +159,9 @@ def _flat_call(part: dict[str, Any]) -> dict[str, Any]:
 def _foundry_result(part: dict[str, Any], key: str, call_id: str | None) -> Result:
     result = read_result(part, part.get(key, UNKNOWN))
     result.id = result.id or call_id
-    result.status = _STATUSES.get(str(part.get("status")), result.status)
+    result.status = _STATUSES.get(str(part.get("status")).strip().lower(), result.status)
     # In this shape a result without a status is a good one. Foundry's rows seldom have one at all, though,
     # so a result that reads like an error is left undecided.
-    if result.status is None and not _REPORTS_ERROR.search(as_text(part[key])[:60]):
+    if result.status is None and not part.get("status") and not _REPORTS_ERROR.search(as_text(part[key])[:60]):
         result.status = "ok"
     return result

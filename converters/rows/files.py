@@ -85,6 +85,10 @@ def _is_utf8(text: str) -> bool:
     return text.isascii() or not _INVALID_BYTE.search(text)
 
 
+def _stray(text: str) -> str | None:
+    return "a code fence or a comment is no row; remove it" if text.lstrip().startswith(("```", "//", "#")) else None
+
+
 def _parse(where: str, text: str) -> Iterator[FileRow]:
     if len(text) > MAX_ROW_CHARACTERS:
         yield FileRow(where, problem=_TOO_LONG)
@@ -95,7 +99,7 @@ def _parse(where: str, text: str) -> Iterator[FileRow]:
     try:
         value = loads(text.rstrip())
     except ValueError as error:
-        yield FileRow(where, problem=f"not valid JSON: {str(error).replace(' line 1 column', ' column')}")
+        yield FileRow(where, problem=_stray(text) or f"not valid JSON: {error}".replace(" line 1 column", " column"))
         return
     wrapped = value.get("rows", value.get("data")) if isinstance(value, dict) else None
     if isinstance(wrapped, list) and CONTENT_COLUMNS.isdisjoint(value) and all(type(row) is dict for row in wrapped):
@@ -126,7 +130,8 @@ def _document(path: Path, text: str, file: TextIO) -> Iterator[FileRow]:
                 problem = "the file ends before its array is closed"
             elif isinstance(error, json.JSONDecodeError):
                 line += text.count("\n", start, error.pos)
-                problem = f"not valid JSON ({error.msg})" + (f" or {_TOO_LONG}" * (pending > MAX_ROW_CHARACTERS))
+                problem = _stray(text[start:]) or f"not valid JSON ({error.msg})"
+                problem += f", or {_TOO_LONG}" * (pending > MAX_ROW_CHARACTERS)
             else:
                 problem = "the row is nested too deeply or holds too long a number"
             if pending or in_array:
@@ -157,7 +162,7 @@ def _table(path: Path, lines: Iterator[str], known: frozenset[str]) -> Iterator[
             continue
         if len(cells) < len(header) or any(cells[len(header) :]):
             problem = f"{len(cells)} cells under {len(header)} columns; quote a cell with {separator!r} or a line break"
-            yield FileRow(where, problem=problem)
+            yield FileRow(where, problem=_stray(cells[0]) or problem)
         elif not all(map(_is_utf8, cells)):
             yield FileRow(where, problem=f"the row {_NOT_UTF8}")
         else:

@@ -25,10 +25,10 @@ _STAND_INS = {
     "sample.tool_definitions": "tool_definitions",
 }
 _REMEDIES = {
-    Missing.USER_MESSAGE: "Give the row a query.",
-    Missing.TOOL_CALLS: "Give the response as a list of messages, or add tool_calls.",
-    Missing.TOOL_STATUS: "Give tool results a status, or set --tool-error-pattern.",
-    Missing.TOOL_DEFINITIONS: "Give the row tool_definitions.",
+    Missing.USER_MESSAGE: "For the user message, add a query.",
+    Missing.TOOL_CALLS: "For tool calls, give the response as a list of messages, or add tool_calls.",
+    Missing.TOOL_STATUS: "For tool status, give results a status or set --tool-error-pattern.",
+    Missing.TOOL_DEFINITIONS: "For tool definitions, add tool_definitions.",
 }
 
 
@@ -125,11 +125,14 @@ def _built(columns: Columns, kept: Columns, tool_errors: re.Pattern[str] | None)
         missing.add(Missing.TOOL_CALLS)
     if not any(type(item) is Said and item.role == "user" and item.text for item in items):
         missing.add(Missing.USER_MESSAGE)
-    if not toolset.tools and any(type(item) is Call and not item.hosted for item in graded):
+    calls = [item for item in graded if type(item) is Call and not item.hosted]
+    # An empty list says that no tool was on offer, unless a tool did answer: then it only stands for "unknown".
+    whole = toolset.whole and (bool(toolset.tools) or not any(call.result for call in calls))
+    if calls and not toolset.tools and not whole:
         missing.add(Missing.TOOL_DEFINITIONS)
     remedy = " ".join(remedy for kind, remedy in _REMEDIES.items() if kind in missing)
     known = kept.get("missing", [])
-    fields = {"tool_definitions_complete": toolset.whole, **kept}
+    fields = {"tool_definitions_complete": whole, **kept}
     fields |= {
         "tool_definitions": list(toolset.tools),
         "missing": known + [kind for kind in Missing if kind in missing and kind not in known],

@@ -40,7 +40,7 @@ def pair(items: list[Item], defined: Collection[str], tool_errors: re.Pattern[st
                 calls.popleft()
             if calls:
                 calls[0].result, item.id = item, calls[0].id
-            if tool_errors and item.status is None and item.value is not UNKNOWN:
+            if tool_errors and item.status in (None, "ok") and item.value is not UNKNOWN:
                 item.status = "failed" if tool_errors.search(as_text(item.value)) else "ok"
         elif type(item) is Said and item.role == "user":
             waiting.clear()
