@@ -12,8 +12,8 @@ from converters.conversation import resumed
 from converters.schema import Missing, Turn, Usage
 from converters.values import digest, label
 
-# How far apart two reports of one response id may be. Some servers give every response the same id.
-_SAME_RESPONSE_NANOS = 60 * 10**9
+# How far apart two reports of one call may start. Some servers give every response the same id.
+_MOMENT_NANOS = 10 * 10**9
 
 
 class Note(NamedTuple):
@@ -55,23 +55,39 @@ def _report(call: ModelCall, lone: bool) -> list[Any]:
     return [span.id.hex(), span.start, span.end, call.response_id, lone, digest(span.library) if lone else None]
 
 
-def _reply_keys(call: ModelCall, both: bool) -> list[str]:
-    keys = [_key("answer", _service(call), answer.strip())] if (answer := call.answer) else []
-    if (both or not keys) and (response_id := call.response_id):
-        keys.append(_key("response", _service(call), response_id))
-    return keys
+def _answer_keys(call: ModelCall, *offsets: int) -> list[str]:
+    """The key holds the time, or a common answer such as "yes" would gather notes without end."""
+    if not call.answer:
+        return []
+    key = _key("answer", _service(call), call.answer.strip())
+    return [f"{key}:{call.start // _MOMENT_NANOS + offset}" for offset in offsets]
+
+
+def _response_keys(call: ModelCall) -> list[str]:
+    return [_key("response", _service(call), response_id)] if (response_id := call.response_id) else []
+
+
+def _step_key(service: str | None, call: Call) -> str:
+    return _key("step", service, f"{call.id} {call.name}")
 
 
 def notes_on_calls(scope: Scope, trace_id: bytes, lone: bool) -> list[Note]:
     """A lone call that asks for tools never makes a turn, so only replies need to be recognised again."""
     notes = []
     for call in scope.calls:
-        if not call.asks_for_tools:
-            keys = _reply_keys(call, both=lone or call.spans[0].dialects[0].detached)
-            notes += [Note(key, trace_id, _report(call, lone)) for key in keys]
-        elif lone and call.requests and call.requests[0].id:
-            key = _key("step", _service(call), call.requests[0].id)
-            notes.append(Note(key, trace_id, [call.start, *usage_of(call.spans)]))
+        if call.asks_for_tools:
+            if lone and call.requests and call.requests[0].id:
+                notes.append(
+                    Note(_step_key(_service(call), call.requests[0]), trace_id, [call.start, *usage_of(call.spans)])
+                )
+            continue
+        if lone:
+            keys = _response_keys(call) or _answer_keys(call, 0)
+        elif call.spans[0].dialects[0].detached:
+            keys = _answer_keys(call, 0) + _response_keys(call)
+        else:
+            keys = _answer_keys(call, 0) or _response_keys(call)
+        notes += [Note(key, trace_id, _report(call, lone)) for key in keys]
     return notes
 
 
@@ -89,11 +105,10 @@ def add_wants(run: Run, scope: Scope, story: Story) -> None:
     if Missing.USER_MESSAGE in turn.missing:
         run.wants += [_key("paused", turn.service, entry.id) for entry in inherited[-64:] if entry.id]
     if not scope.heads:
-        steps = (entry.id for entry in inherited if type(entry) is Call and entry.opens_step)
-        run.wants += [_key("step", turn.service, call_id) for call_id in steps if call_id]
+        run.wants += [_step_key(turn.service, call) for call in inherited if type(call) is Call and call.opens_step]
     if run.lone:
         run.report = _report(scope.calls[0], lone=True)
-        run.wants += _reply_keys(scope.calls[0], both=True)
+        run.wants += _answer_keys(scope.calls[0], -1, 0, 1) + _response_keys(scope.calls[0])
 
 
 def resolve(run: Run, notes: Sequence[Note]) -> Run:
@@ -135,9 +150,10 @@ def _is_copy(own: list[Any], other: list[Any]) -> bool:
     same_id = bool(response_id and other_id)
     together = start <= other_end and other_start <= end
     if not other_is_lone:
-        return bool(together or (same_id and abs(end - other_end) < _SAME_RESPONSE_NANOS))
-    # Of two lone reports, the outer one is kept.
-    return bool(together and (same_id or library != other_library) and (other_start, other_span) < (start, span_id))
+        return bool(together or (same_id and abs(start - other_start) < _MOMENT_NANOS))
+    # Of two lone reports the outer one is kept, unless only this one can find the other.
+    yields = (other_start, other_span) < (start, span_id) or (response_id and not other_id)
+    return bool(together and (same_id or library != other_library) and yields)
 
 
 def _with_steps(turn: Turn, steps: list[list[Any]]) -> Turn:

@@ -14,6 +14,10 @@ from converters.spans import Kind, Span
 from converters.values import as_text, label
 
 HAND_OFF = re.compile(r"transfer_(back_)?to_|hand_?off", re.IGNORECASE)
+# Agents that are merged into one turn beyond this many still add their work, but not their own attributes.
+_MAX_HEADS = 32
+# A wrapper of several turns hands them up to its parent, which would take quadratic time in a long chain of them.
+_MAX_WRAPPER_DEPTH = 64
 _by_start = attrgetter("start", "end")
 
 
@@ -60,13 +64,16 @@ def _settle(scope: Scope) -> None:
 def _tidy_children(scope: Scope) -> None:
     children = []
     for child in scope.children:
-        if child.heads and not child.is_agent and _holds_several_turns(child):
+        if (
+            child.heads
+            and not child.is_agent
+            and child.heads[0].depth < _MAX_WRAPPER_DEPTH
+            and _holds_several_turns(child)
+        ):
             for grandchild in child.children:
                 grandchild.via = grandchild.via or child.via
             children.extend(child.children)
-            scope.calls.extend(child.calls)
-            scope.tools.extend(child.tools)
-            scope.members.extend(child.members)
+            _merge(scope, child, "calls", "tools", "members")
         else:
             children.append(child)
     if len(children) > 1:
@@ -76,9 +83,7 @@ def _tidy_children(scope: Scope) -> None:
     for child in children:
         previous = scope.children[-1] if scope.children else None
         if _is_no_turn(child, busy):
-            scope.members.extend(child.members)
-            if child.via is None:
-                scope.tools.extend(child.tools)
+            _merge(scope, child, "members", *(() if child.via else ("tools",)))
         elif previous and previous.via is child.via and _takes_over(child, previous):
             _absorb(previous, child, hand_off=True)
         else:
@@ -163,8 +168,13 @@ def _absorb(scope: Scope, other: Scope, hand_off: bool) -> None:
     scope.end = max(scope.end, other.end)
     if calls := [call for s in (scope, other) for call in (s.first_call, s.last_call) if call]:
         scope.first_call, scope.last_call = min(calls, key=_by_start), max(calls, key=_by_start)
-    for name in ("heads", "calls", "tools", "children", "members"):
-        # The shorter list joins the longer, so that a deep chain takes linear time. Order is restored later.
+    scope.heads = (scope.heads + other.heads)[:_MAX_HEADS]
+    _merge(scope, other, "calls", "tools", "children", "members")
+
+
+def _merge(scope: Scope, other: Scope, *lists: str) -> None:
+    """The shorter list joins the longer, so that a deep chain takes linear time. Order is restored later."""
+    for name in lists:
         shorter, longer = sorted((getattr(other, name), getattr(scope, name)), key=len)
         longer.extend(shorter)
         setattr(scope, name, longer)
@@ -199,14 +209,14 @@ def _was_called(scope: Scope, caller: Scope, starts: list[int]) -> bool:
     step = bisect_right(starts, scope.start) - 1
     if not 0 <= step < len(starts) - 1 or not caller.calls[step].asks_for_tools:
         return False
-    if scope.name and any(request.name == scope.name for request in caller.calls[step].requests):
+    if scope.name and any(request.name == scope.name for request in caller.calls[step].requests[:64]):
         return True
     answer = scope.last_call.answer if scope.last_call else None
     if answer:
         quoted = as_text([answer])[2:-2]
-        values = (as_text(result.value) for result in caller.calls[step + 1].results if is_known(result))
+        values = (as_text(result.value) for result in caller.calls[step + 1].results[:64] if is_known(result))
         if any(answer in value or quoted in value for value in values):
             return True
-    top, callers_top = scope.members[0], caller.members[0]
+    top, callers_top = (scope.heads or scope.members)[0], (caller.heads or caller.members)[0]
     cut_off = top.lost_ancestor and top.lost_ancestor != callers_top.lost_ancestor
     return bool(scope.heads and caller.heads and cut_off)

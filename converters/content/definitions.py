@@ -61,9 +61,27 @@ def read_definition(entry: Any) -> ToolDefinition | None:
     schema = mapping(next((entry[key] for key in _SCHEMA_KEYS if entry.get(key)), None))
     if schema.keys() == {"json"}:
         schema = mapping(schema["json"])
+    if schema.get("type") == "OBJECT" and is_shallow(schema):
+        schema = _from_gemini(schema)
     description = entry.get("description")
     return ToolDefinition(
         name=name,
         description=description if type(description) is str and description else None,
         parameters=schema if schema and is_shallow(schema) else None,
     )
+
+
+def _from_gemini(schema: Any) -> Any:
+    """Gemini's schemas follow OpenAPI, with type names in capitals."""
+    if type(schema) is not dict:
+        return schema
+    found = {key: value for key, value in schema.items() if value is not None and key != "nullable"}
+    if type(kind := found.get("type")) is str:
+        found["type"] = [kind.lower(), "null"] if schema.get("nullable") else kind.lower()
+    if type(properties := found.get("properties")) is dict:
+        found["properties"] = {name: _from_gemini(inner) for name, inner in properties.items()}
+    if "items" in found:
+        found["items"] = _from_gemini(found["items"])
+    if type(choices := found.pop("any_of", found.get("anyOf"))) is list:
+        found["anyOf"] = list(map(_from_gemini, choices))
+    return found

@@ -6,7 +6,10 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -22,10 +25,12 @@ from converters.otlp import (
     split_traces,
 )
 
-MAX_FILE_BYTES = 2**30
-_OTLP_JSON = re.compile(r'\s*\[?\s*\{\s*"resource_?(spans|logs|metrics)"', re.IGNORECASE)
-_OTLP_KEY = re.compile(r'"resource_?(spans|logs|metrics)"\s*:', re.IGNORECASE)
-_TEXT_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".md", ".yaml", ".yml"}
+# For one request: a line, a frame, or a file that is a single request. After decompression.
+MAX_REQUEST_BYTES = 256 * 2**20
+_HEAD_BYTES = 1024
+_STARTS_AS_OTLP = re.compile(r'\s*\[?\s*\{\s*"resource_?(spans|logs|metrics)"', re.IGNORECASE)
+_OTLP_KEY = re.compile(r"resource_?(spans|logs|metrics|profiles)", re.IGNORECASE)
+_UNREADABLE = (OSError, EOFError, zlib.error, ValueError)
 
 OnProblem = Callable[[str], None]
 
@@ -35,11 +40,10 @@ def is_otlp(path: Path) -> bool:
     if path.is_dir():
         return any(map(is_otlp, _files_in(path)))
     try:
-        with _open(path) as file:
-            head = file.read(4096)
-    except (OSError, EOFError, zlib.error):
+        with _opened(path) as (head, _):
+            return _is_protobuf(head) or bool(_STARTS_AS_OTLP.match(head.decode(json.detect_encoding(head), "replace")))
+    except _UNREADABLE:
         return False
-    return bool(_OTLP_JSON.match(_text(head))) or _is_protobuf(path, head)
 
 
 def read_pieces(paths: Iterable[Path], on_problem: OnProblem) -> Iterator[Piece]:
@@ -52,9 +56,9 @@ def read_pieces(paths: Iterable[Path], on_problem: OnProblem) -> Iterator[Piece]
             try:
                 for split in _splits(path, on_problem):
                     if split.invalid:
-                        on_problem(f"{path}: {split.invalid} spans have an invalid trace or span id")
+                        on_problem(f"{path}: {split.invalid} spans lack a valid trace or span id (hex, in JSON)")
                     yield from split.pieces
-            except (OSError, EOFError, zlib.error, ValueError) as error:
+            except _UNREADABLE as error:
                 on_problem(f"{path}: {getattr(error, 'strerror', None) or error}")
 
 
@@ -63,66 +67,71 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
-def _open(path: Path) -> io.BufferedIOBase:
-    file = path.open("rb")
-    if file.peek(2)[:2] != b"\x1f\x8b":
-        return file
-    unzipped = gzip.GzipFile(fileobj=file)
-    unzipped.myfileobj = file  # type: ignore[assignment]  # so that closing the one closes the other
-    return unzipped
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[bytes, Any]]:
+    """The file's first bytes and the whole file. It never seeks, so a pipe will do."""
+    with path.open("rb") as raw:
+        file: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        yield file.peek(_HEAD_BYTES)[:_HEAD_BYTES], file
 
 
-def _text(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), errors="replace")
-
-
-def _is_protobuf(path: Path, head: bytes) -> bool:
-    """A request starts with field 1, after four bytes of length if the Collector wrote it."""
-    if _TEXT_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
-        return False
-    starts_right = head[:1] == b"\n" or (head[:1] < b"\x05" and head[4:5] == b"\n")
-    return starts_right and re.search(rb"[\x00-\x08\x0e-\x1f]", head) is not None
+def _is_protobuf(head: bytes) -> bool:
+    """A request starts with field 1, after four bytes of length if the Collector wrote it. Text has no such tags."""
+    starts_right = head[:1] == b"\n" or (head[:1] < b"\x09" and head[4:5] == b"\n")
+    return starts_right and re.search(rb"[\x01-\x08\x0e-\x1f]", head) is not None
 
 
 def _splits(path: Path, on_problem: OnProblem) -> Iterator[Split]:
-    with _open(path) as file:
-        data = bytearray()
-        while chunk := file.read(2**20):
-            data += chunk
-            if len(data) > MAX_FILE_BYTES:
-                raise ValueError(f"larger than {MAX_FILE_BYTES // 2**20} MiB; split it")
-    if _is_protobuf(path, bytes(data[:4096])):
-        for body in _frames(bytes(data)):
-            yield split_logs(decode_logs(body)) if "logs" in path.name.lower() else split_traces(decode_traces(body))
-    elif data.strip():
-        yield from _json_splits(path, _text(bytes(data)), on_problem)
-
-
-def _frames(data: bytes) -> Iterator[bytes]:
-    if data[:1] == b"\n":
-        yield data
-        return
-    position = 0
-    while position < len(data):
-        end = position + 4 + int.from_bytes(data[position : position + 4])
-        if end > len(data):
-            raise DecodeError("its last request is cut short")
-        yield data[position + 4 : end]
-        position = end
-
-
-def _json_splits(path: Path, text: str, on_problem: OnProblem) -> Iterator[Split]:
-    if not _OTLP_KEY.search(text):
-        if text.strip() in ("", "{}"):
+    with _opened(path) as (head, file):
+        if not _is_protobuf(head):
+            text = io.TextIOWrapper(file, json.detect_encoding(head), errors="replace")
+            yield from _json_splits(path, text, on_problem)
             return
-        raise ValueError('not OTLP: neither protobuf nor JSON with "resourceSpans" or "resourceLogs"')
-    lines = [(number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
-    is_json_lines = any(line.startswith("{") and line.rstrip().endswith("}") for _, line in lines[:3])
-    for where, body in [(f"{path}:{n}", line) for n, line in lines] if is_json_lines else [(str(path), text)]:
+        for body in [_bounded(file.read)] if head[:1] == b"\n" else _frames(file):
+            yield _named_logs(body) if "logs" in path.name.lower() else split_traces(decode_traces(body))
+
+
+def _named_logs(body: bytes) -> Split:
+    """The name may be `dialogs.pb`. Log records never pass for spans, whose first field is a trace id."""
+    with suppress(DecodeError):
+        if (split := split_traces(decode_traces(body))).pieces:
+            return split
+    return split_logs(decode_logs(body))
+
+
+def _bounded(read: Callable[[int], Any]) -> Any:
+    data = read(MAX_REQUEST_BYTES + 1)
+    if len(data) > MAX_REQUEST_BYTES:
+        raise ValueError(f"a request in it is larger than {MAX_REQUEST_BYTES // 2**20} MiB")
+    return data
+
+
+def _frames(file: Any) -> Iterator[bytes]:
+    while prefix := file.read(4):
+        size = int.from_bytes(prefix)
+        if size > MAX_REQUEST_BYTES or len(body := file.read(size)) < size:
+            raise ValueError("a request in it is cut short, or its length is wrong")
+        yield body
+
+
+def _json_splits(path: Path, text: io.TextIOWrapper, on_problem: OnProblem) -> Iterator[Split]:
+    lines = ((number, line) for number, line in enumerate(iter(lambda: _bounded(text.readline), ""), 1) if line.strip())
+    first = list(islice(lines, 3))
+    documents: Iterable[tuple[str, str]] = ((f"{path}:{number}", line) for number, line in chain(first, lines))
+    if first and (first[0][1].lstrip()[0] == "[" or not any(_is_one_object(line) for _, line in first)):
+        documents = [(str(path), "".join(line for _, line in first) + _bounded(text.read))]
+    for where, document in documents:
         try:
-            document = json_encoding.load(body.encode())
-            for request in document if type(document) is list else [document]:
-                yield split_traces(json_encoding.build(request, ExportTraceServiceRequest))
+            value = json_encoding.load(document.encode())
+            for request in value if type(value) is list else [value]:
+                traces = json_encoding.build(request, ExportTraceServiceRequest)
+                if request and not any(map(_OTLP_KEY.fullmatch, request)):
+                    raise json_encoding.Malformed('it has no "resourceSpans" or "resourceLogs"')
+                yield split_traces(traces)
                 yield split_logs(json_encoding.build(request, ExportLogsServiceRequest))
         except json_encoding.Malformed as error:
             on_problem(f"{where}: not OTLP/JSON: {error}")
+
+
+def _is_one_object(line: str) -> bool:
+    return bool(_STARTS_AS_OTLP.match(line) or line.startswith("{")) and line.rstrip().endswith("}")
