@@ -9,6 +9,7 @@ from collector.cli.convert import convert
 from collector.cli.demo import demo
 from collector.cli.erase import erase
 from collector.cli.evaluate import evaluate
+from collector.cli.rescore import rescore
 from collector.cli.serve import serve
 from collector.errors import UserError
 
@@ -24,6 +25,7 @@ app.command()(demo)
 app.command()(convert)
 app.command()(evaluate)
 app.command()(calibrate)
+app.command()(rescore)
 app.command()(erase)
 
 

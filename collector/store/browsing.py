@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, get_args
 
 from sqlalchemy import ColumnElement, Connection, Table, false, func, or_, select
 
+from collector.store.database import Store
 from collector.store.schema import results, turns
 from collector.store.sequence import seq_at
+from collector.store.turns import StoredTurn, load
 from evaluators.checks import CHECKS
 from evaluators.results import Label, Level, Result
 
@@ -17,6 +19,7 @@ SEARCH_SECONDS = 0.15
 _FIRST_SLICE, _LARGEST_SLICE = 2_000, 64_000
 # Stored bytes on one page, so that long transcripts make a page shorter and not slower.
 PAGE_BYTES = 1_000_000
+_BATCH = 200
 _END = 2**63 - 1
 
 _Scope = Callable[[ColumnElement[Any]], ColumnElement[bool]]
@@ -47,6 +50,9 @@ class Page(NamedTuple):
     seqs: list[int]
     # Where the search goes on; None once it has reached the start of the range.
     before: int | None
+
+    def load(self, connection: Connection) -> list[StoredTurn]:
+        return load(connection, turns.c.seq.in_(self.seqs))[::-1]
 
 
 def evaluators(connection: Connection) -> list[str]:
@@ -100,6 +106,18 @@ def find(connection: Connection, wanted: Filter, before: int | None, limit: int,
                 break
             high = rows[-1].seq
     return Page(seqs, None)
+
+
+def walk(store: Store, wanted: Filter, *, conversations: bool) -> Iterator[list[StoredTurn]]:
+    """All that match, a batch at a time, which may be empty. No connection is held between batches."""
+    wanted, before = replace(wanted, until=wanted.until or time.time() + 0.001), None
+    while True:
+        with store.read() as connection:
+            page = find(connection, wanted, before, _BATCH, conversations=conversations)
+            batch = page.load(connection)
+        yield batch
+        if (before := page.before) is None:
+            return
 
 
 def _slices(connection: Connection, bottom: int, high: int) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,7 @@
 from starlette.applications import Starlette
 
 from collector.runtime import Runtime
-from collector.web import changes, downloads, guard, listing, overview, reading, reviewing, scoring, states
+from collector.web import changes, downloads, guard, labelled, listing, overview, reading, reviewing, scoring, states
 from collector.web.probes import probe_routes
 from collector.web.site import Site
 
@@ -44,6 +44,8 @@ def create_app(runtime: Runtime) -> Starlette:
         site.data("/api/traces", states.skipped),
         site.data("/api/traces/{trace_id}", reading.trace_records),
         site.data("/api/calibration", reviewing.calibration),
+        site.job("/api/calibrate", labelled.compare),
+        site.job("/api/calibrate.html", labelled.compare, "labelled.html"),
         site.job("/api/evaluate", scoring.evaluate),
         site.route("/api/sign-out", guard.sign_out, "POST"),
     ]

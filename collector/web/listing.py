@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from collector.store import agents, browsing, schema, turns
+from collector.store import agents, browsing, schema
 from collector.store.browsing import Filter, Page
 from collector.store.sequence import time_of
 from collector.store.turns import StoredTurn
@@ -51,7 +51,7 @@ class Row:
 
 def list_turns(visit: Visit) -> dict[str, Any]:
     wanted, page = _find(visit, conversations=False)
-    found = turns.load(visit.connection, schema.turns.c.seq.in_(page.seqs))[::-1]
+    found = page.load(visit.connection)
     results = _results(visit, wanted, page.seqs)
     return {"turns": [_row(stored, wanted, results[stored.seq]) for stored in found], **_onward(page)}
 
@@ -59,7 +59,7 @@ def list_turns(visit: Visit) -> dict[str, Any]:
 def next_turn(visit: Visit) -> Elsewhere:
     """The newest match before the one being read, so that a reviewer can go through a list without returning to it."""
     page = browsing.find(visit.connection, visit.filter(), visit.number("before"), 1, conversations=False)
-    for stored in turns.load(visit.connection, schema.turns.c.seq.in_(page.seqs)):
+    for stored in page.load(visit.connection):
         return Elsewhere(f"/turns/{stored.turn.trace_id}/{stored.turn.span_id}", {**visit.params, "before": None})
     return Elsewhere("/turns", visit.params)
 
@@ -67,7 +67,7 @@ def next_turn(visit: Visit) -> Elsewhere:
 def list_conversations(visit: Visit) -> dict[str, Any]:
     """Each is shown by its last matching turn, with the findings of all its turns."""
     wanted, page = _find(visit, conversations=True)
-    found = turns.load(visit.connection, schema.turns.c.seq.in_(page.seqs))[::-1]
+    found = page.load(visit.connection)
     column = schema.turns.c
     members = defaultdict(list)
     query = select(column.conversation_seq, column.seq, column.sub_agent)
@@ -112,13 +112,18 @@ def _results(visit: Visit, wanted: Filter, seqs: Collection[int]) -> dict[int, l
     return found
 
 
+def _repeats(result: Result) -> bool:
+    """A component's error is its composite's too."""
+    return result.component and result.label == "error"
+
+
 def _row(stored: StoredTurn, wanted: Filter, results: list[Result]) -> Row:
     turn = stored.turn
     asked = [check for check in stored.checks if check.name == wanted.evaluator]
     latest = {result.evaluator: result for result in [*results, *asked]}
     # A composite's reason only names its components, so theirs say more.
     explained = {result.name for result in latest.values() if result.component and result.label == "fail"}
-    shown = [r for r in latest.values() if r.component or r.label != "fail" or r.name not in explained]
+    shown = [r for r in latest.values() if (r.name not in explained or r.component) and not _repeats(r)]
     shown.sort(key=lambda r: (r.evaluator != wanted.evaluator, r.name != wanted.evaluator, r.label != wanted.result))
     return Row(
         turn.trace_id,

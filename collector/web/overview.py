@@ -14,7 +14,7 @@ from collector.web.visit import Visit, moment
 from evaluators.checks import CHECKS
 
 DEFAULT_SECONDS = 24 * 3600
-_SHORTEST_SECONDS = 10 * 60
+_SHORTEST_SECONDS = 5 * 60
 _POINTS = 36
 # Chance gives this much less than once in a thousand series, even with the best of their points picked.
 _DROP_EVIDENCE = 12

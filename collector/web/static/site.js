@@ -116,6 +116,16 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+document.getElementById("upload")?.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const [file] = event.target.querySelector("input").files;
+  const format = file.name.toLowerCase().match(/\.(json|csv|tsv)$/)?.[1] ?? "jsonl";
+  event.submitter.disabled = true;
+  const response = await post(`${event.target.action}?format=${format}`, file);
+  if (response) document.getElementById("compared").replaceWith(parse(await response.text()).getElementById("compared"));
+  event.submitter.disabled = false;
+});
+
 // A list that is stepped through with the arrow keys waits for Enter or Apply.
 let byPointer = false;
 document.addEventListener("pointerdown", () => (byPointer = true));
