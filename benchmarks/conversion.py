@@ -60,7 +60,7 @@ def cost(name: str, bodies: list[tuple[bool, bool, bytes]]) -> None:
 
 def dialects() -> None:
     print(
-        f"{'One turn with four tool calls':34}{'spans':>6}{'KB':>7}{'decode, µs':>12}{'convert, µs':>13}{'spans/CPU-s':>14}"
+        f"{'A turn with 4 tool calls':34}{'spans':>6}{'KB':>7}{'decode, µs':>12}{'convert, µs':>13}{'spans/CPU-s':>14}"
     )
     for folder in sorted(recordings.FOLDER.glob("*/mixed_failure")):
         bodies = []
@@ -159,5 +159,6 @@ def growth() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(500_000)  # as `spanjudge convert` does
     dialects()
     growth()

@@ -21,6 +21,9 @@ def with_history(turn: Turn, previous: Turn) -> Turn:
     """`previous` is the conversation's last top-level turn, with its own history restored."""
     if previous.status == "paused" and Missing.USER_MESSAGE in turn.missing and not _requests(turn.query):
         return resumed(turn, previous)
+    if _goes_on_from(turn, previous):
+        lacks = set(turn.missing) - {Missing.HISTORY} | set(previous.missing) & {Missing.HISTORY}
+        return _updated(turn, previous.query, turn.response, lacks)
     earlier = [message for message in (*previous.query, *previous.response) if message.role not in _INSTRUCTIONS]
     lost = {Missing.HISTORY, Missing.USER_MESSAGE} & set(previous.missing)
     if previous.status == "completed":

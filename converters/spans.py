@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from converters.otlp import event_name
-from converters.values import attributes, decoded, loads, mapping, plain
+from converters.values import attributes, decoded, loads, mapping, plain, sequence
 
 if TYPE_CHECKING:
     from converters.dialects.genai import GenAI
@@ -73,8 +73,8 @@ class Span:
             return value
         try:
             return loads(value)
-        except ValueError:
-            if value.startswith(('{"', '[{"', '["')) and not value.endswith(("}", "]", "\n")):
+        except ValueError as error:
+            if value.startswith(("{", "[", '"')) and len(value) > 8 and str(error).startswith("EOF while parsing"):
                 self.cut_at = len(value)
             return None
 
@@ -171,10 +171,15 @@ def set_ending(span: Span, failed: bool, cause: Any, message: Any) -> None:
 
 
 def _add_events(span: Span, events: list[Event]) -> None:
+    gathered: dict[str, list[Any]] = {}
     for name, values in events:
         if name in _ATTRIBUTE_EVENTS:
             for key, value in values.items():
                 span.attributes.setdefault(key, value)
+        elif name in ("gen_ai.input.messages", "gen_ai.output.messages"):  # Foundry's, one event a message
+            gathered.setdefault(name, []).extend(sequence(values.get("gen_ai.event.content")) or [None])
+    for name, messages in gathered.items():
+        span.attributes.setdefault(name, messages)
     # A framework that sends its messages both ways would otherwise say everything twice.
     known = {name for name, _ in span.events}
     span.events = [*span.events, *(event for event in events if event[0] not in known)]

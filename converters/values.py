@@ -62,7 +62,7 @@ def label(value: Any) -> str | None:
         return None
     if len(value) > MAX_LABEL_LENGTH:
         value = value[: MAX_LABEL_LENGTH - 24] + digest(value)
-    return value.replace("\0", "\ufffd")
+    return str(value).replace("\0", "\ufffd")
 
 
 def count(value: Any) -> int | None:

@@ -1,5 +1,6 @@
 """`spanjudge convert`."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -35,6 +36,8 @@ def convert(
         unreadable += not problem.startswith("trace ")
         print(f"spanjudge: {problem}", file=sys.stderr)
 
+    # Conversion makes no reference cycles, and looking for them at the default pace doubles its time on large input.
+    gc.set_threshold(500_000)
     read = read_turns if level is Level.TURN else read_conversations
     for record in read(paths, load_settings(config).conversion_options(), report):
         sys.stdout.buffer.write(record.model_dump_json().encode() + b"\n")

@@ -18,7 +18,7 @@ from converters.assembly.transcript import tell
 from converters.assembly.tree import Forest, Scope, grow
 from converters.dialects import classify, may_hold_genai
 from converters.schema import Turn
-from converters.spans import Span
+from converters.spans import Kind, Span
 
 __all__ = ["MAX_TRACE_BYTES", "Assembly", "Note", "Options", "Run", "Unconvertible", "assemble", "resolve"]
 
@@ -172,7 +172,10 @@ def _wait(scope: Scope, busy_since: int | None) -> Wait:
         return "open" if _is_at_work(scope) else "settle" if has_top(scope) else "idle"
     if ends_in_hand_off(scope) and not any(head.ending for head in scope.heads):
         return "open"
-    return "idle" if ask([top], "is_enclosed") else "settle"
+    if ask((top, top.parent) if top.parent else (top,), "is_enclosed"):
+        return "open"
+    is_wrapped = scope.first_call is not None and scope.first_call.spans[0].dialects[0].wraps_agents
+    return "idle" if is_wrapped and top.kind is Kind.AGENT and top.parent is None else "settle"
 
 
 def _mark(span_id: bytes) -> bytes:
@@ -185,7 +188,11 @@ def _mark(span_id: bytes) -> bytes:
 
 def _is_rest_of_finished(scope: Scope, finished: Collection[bytes]) -> bool:
     """Whether this is only the top, or the remaining steps, of a run that was scored when its wait ran out."""
-    ids = (span.id if scope.heads else span.lost_ancestor or span.parent_id for span in scope.members)
-    if not any(_mark(span_id) in finished for span_id in ids):
+    awaited = {span.kind for span in scope.members if _mark(span.id) in finished}
+    shares_parent = not scope.heads and any(_mark(s.lost_ancestor or s.parent_id) in finished for s in scope.members)
+    if not awaited and not shares_parent:
         return False
-    return bool(scope.first_call.results) if scope.first_call else not scope.children
+    if scope.first_call is None:
+        return not scope.children
+    starts_afresh = scope.first_call.question is not None or Kind.AGENT not in awaited
+    return Kind.MODEL in awaited or bool(scope.first_call.results) or not starts_afresh

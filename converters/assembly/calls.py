@@ -78,6 +78,8 @@ class ModelCall:
             answered = {item.id for item in outputs if type(item) is Result}
             self.requests = [request for request in self.requests if request.id not in answered]
         last = outputs[-1] if outputs else None
+        if type(last) is Said and last.text and last.text.startswith("<think>") and "</think>" in last.text:
+            last.text = last.text.partition("</think>")[2].lstrip()  # how open models write their reasoning
         self.answer = last.text if type(last) is Said and not self.requests else None
 
     @property

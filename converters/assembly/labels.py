@@ -11,6 +11,7 @@ from converters.values import decoded, is_shallow, label
 
 EXPECTED_ACTIONS = "spanjudge.expected_actions"
 MAX_ANCESTORS = 32
+_ENVIRONMENT_ATTRIBUTES = ("deployment.environment.name", "deployment.environment", "langfuse.environment")
 _IN_METADATA = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId", "chatId")
 CONVERSATION_ID_ATTRIBUTES = (
     "gen_ai.conversation.id",
@@ -48,16 +49,13 @@ def conversation_id(spans: list[Span], options: Options) -> str | None:
     )
 
 
-def environment(spans: list[Span]) -> str | None:
-    return _find([spans[0].resource], ("deployment.environment.name", "deployment.environment")) or _find(
-        [spans[0].attributes], ("langfuse.environment",)
-    )
+def environment(home: Span) -> str | None:
+    return _find((home.resource, home.attributes), _ENVIRONMENT_ATTRIBUTES)
 
 
-def agent_version(spans: list[Span]) -> str | None:
-    return _find((span.attributes for span in spans), ("gen_ai.agent.version",)) or label(
-        spans[0].resource.get("service.version")
-    )
+def agent_version(spans: list[Span], home: Span) -> str | None:
+    versions = [span.attributes["gen_ai.agent.version"] for span in spans if "gen_ai.agent.version" in span.attributes]
+    return label(versions[0] if versions else home.resource.get("service.version"))
 
 
 def kept_attributes(spans: list[Span], options: Options) -> dict[str, Any]:

@@ -18,7 +18,8 @@ _DENIAL = re.compile(
     r"|\b(rejected|denied|declined) by (the |a )?(user|human|reviewer)",
     re.IGNORECASE,
 )
-_NO_EVIDENCE = {"status", "action", "type"}
+# A search that reports only these found something that the telemetry does not hold.
+_NO_EVIDENCE = {"status", "action", "type", "id", "file_id", "filename", "file_name", "score", "title", "url"}
 
 
 def settle_calls(story: Story, scope: Scope, last_step: list[Entry]) -> None:
@@ -27,7 +28,7 @@ def settle_calls(story: Story, scope: Scope, last_step: list[Entry]) -> None:
     missing = story.missing
     resumed = _last_calls(story.inherited) if scope.heads else set()
     earlier = set(story.inherited) - resumed if scope.heads else set()
-    refused = ask(scope.heads, "denials") or () if resumed else ()
+    refused = (ask(scope.heads, "denials") or ()) if resumed else ()
     stopped = set(open_calls) if story.status != "completed" else set()
     for entry in story.response:
         if type(entry) is Result:
@@ -46,12 +47,17 @@ def settle_calls(story: Story, scope: Scope, last_step: list[Entry]) -> None:
             continue
         if result.status != "ok" or entry in resumed:
             never_ran = entry in resumed and entry.execution is None and result.status == "failed"
-            _recognise_denial(result, entry.execution and entry.execution.error, never_ran or entry.id in refused)
+            error = entry.execution.error if entry.execution else None
+            _recognise_denial(result, error, never_ran or entry.id in refused)
         if result.status is None and not entry.hosted and entry not in earlier:
             missing.add(Missing.TOOL_STATUS)
-        is_bare = entry.hosted and type(result.value) is dict and result.value.keys() <= _NO_EVIDENCE
-        if (result.value is UNKNOWN or is_bare) and not is_hand_off:
+        if not is_hand_off and (result.value is UNKNOWN or (entry.hosted and _lacks_evidence(result.value))):
             missing.add(Missing.TOOL_RESULTS)
+
+
+def _lacks_evidence(value: object) -> bool:
+    found = value if type(value) is list else [value]
+    return bool(found) and all(type(one) is dict and one.keys() <= _NO_EVIDENCE for one in found)
 
 
 def _last_calls(inherited: list[Entry]) -> set[Entry]:

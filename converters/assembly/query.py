@@ -7,10 +7,12 @@ from converters.schema import Missing
 from converters.spans import Span
 from converters.values import as_text
 
+_ROLE_OF: dict[str, Role] = {"outputs": "assistant", "inputs": "user", "question": "user"}
+
 
 def read_query(call: ModelCall | None, heads: list[Span], missing: set[Missing]) -> tuple[list[Item], list[Item]]:
     """The query, and the steps that the turn had taken before this call, as when it was resumed."""
-    sent = messages.read(call.prompt, "user") if call else []
+    sent = messages.read(call.prompt, "user") if call else messages.read(ask(heads, "inputs") or [], "user")
     system = messages.read(ask([*(call.spans if call else ()), *heads[:1]], "system") or [], "system")
     last = _last_request(sent)
     if last < 0 or GAP in sent[last:] or not is_known(sent[last]):
@@ -27,7 +29,8 @@ def read_query(call: ModelCall | None, heads: list[Span], missing: set[Missing])
     elif not is_known(sent[last]):
         missing.add(Missing.USER_MESSAGE)
 
-    query, taken = sent[: last + 1], []
+    query = sent[: last + 1]
+    taken: list[Item] = []
     for item in sent[last + 1 :]:
         (query if _is_instruction(item) else taken).append(item)
     if taken and type(taken[-1]) is Said:  # another agent's words, or the start of the answer
@@ -38,9 +41,8 @@ def read_query(call: ModelCall | None, heads: list[Span], missing: set[Missing])
         told = "\n".join(item.text or "" for item in own if type(item) is Said)
         system = [item for item in system if type(item) is Said and (item.text or "") not in told]
     instructions = [*system, *own]
-    if not all(map(is_known, instructions)) or (
-        not instructions and (GAP in query[:1] or not any(map(is_known, sent)))
-    ):
+    may_have_had_some = GAP in query[:1] or not any(map(is_known, sent))
+    if not all(map(is_known, instructions)) or (not instructions and may_have_had_some):
         missing.add(Missing.SYSTEM_PROMPT)
     if not all(is_known(item) or _is_instruction(item) or type(item) is Call for item in query[: max(last, 0)]):
         missing.add(Missing.HISTORY)
@@ -52,7 +54,6 @@ def _is_instruction(item: Item) -> bool:
 
 
 def _last_request(items: list[Item]) -> int:
-
     for index in range(len(items) - 1, -1, -1):
         if type(item := items[index]) is Said and item.role == "user":
             return index
@@ -78,6 +79,3 @@ def _from_agent(sent: list[Item], heads: list[Span], missing: set[Missing]) -> l
         kept = items[: last + 1] if source == "outputs" or taken else items
         return [*([] if any(map(_is_instruction, kept)) else instructions), *kept, *taken]
     return sent
-
-
-_ROLE_OF: dict[str, Role] = {"outputs": "assistant", "inputs": "user", "question": "user"}

@@ -3,70 +3,74 @@
 from typing import Any
 
 from converters.assembly.pairing import Entry
-from converters.content.items import UNKNOWN, Call, Said
+from converters.content.items import UNKNOWN, Call, Result, Said
 from converters.schema import Missing
 from converters.values import is_shallow
 
-
-def render(entries: list[Entry], missing: set[Missing], cut_at: int, prefix: str, in_history: bool) -> list[Any]:
-    """Each run of calls shares a message with the text before it, and its results follow."""
-    found: list[Any] = []
-    parts: list[Any] = []
-    results: list[Any] = []
-    ids: set[str] = set()
-    joinable = False
-
-    def checked(value: Any, what: Missing) -> Any:
-        is_cut = cut_at and type(value) is str and len(value) == cut_at
-        is_deep = not is_shallow(value)
-        if is_cut or is_deep:
-            missing.add(Missing.HISTORY if in_history and what not in _OF_QUERY else what)
-        return None if value is UNKNOWN or is_deep or (is_cut and what is Missing.TOOL_ARGUMENTS) else value
-
-    for entry in entries:
-        if results and (type(entry) is not Call or entry.opens_step):
-            found += results
-            results = []
-        if type(entry) is Said:
-            parts, joinable = [], False
-            if entry.text or (entry.text is not None and entry is entries[-1]):
-                text = checked(entry.text, _TEXT_OF[entry.role]) if cut_at else entry.text
-                found.append({"role": entry.role, "content": text})
-                joinable = entry.role == "assistant"
-            continue
-        call_id = entry.id or f"{prefix}_{len(ids)}"
-        if type(entry) is Call:
-            while call_id in ids:
-                call_id = f"{call_id}_{len(ids)}"
-            ids.add(call_id)
-            if joinable:
-                found[-1]["content"] = parts = [{"type": "text", "text": found[-1]["content"]}]
-            elif not parts or entry.opens_step:
-                found.append({"role": "assistant", "content": (parts := [])})
-            joinable = False
-            arguments = checked(entry.arguments, Missing.TOOL_ARGUMENTS)
-            parts.append(
-                {
-                    "type": "tool_call",
-                    "tool_call_id": call_id,
-                    "name": entry.name,
-                    "arguments": arguments,
-                    "hosted": entry.hosted,
-                }
-            )
-        else:
-            parts, joinable = [], False
-        if (result := entry.result if isinstance(entry, Call) else entry) is not None:
-            status = None if result.status == "ok" else result.status
-            part = {"type": "tool_result", "tool_result": checked(result.value, Missing.TOOL_RESULTS), "status": status}
-            results.append({"role": "tool", "tool_call_id": call_id, "content": [part]})
-    return found + results
-
-
-_OF_QUERY = (Missing.SYSTEM_PROMPT, Missing.USER_MESSAGE)
 _TEXT_OF = {
     "system": Missing.SYSTEM_PROMPT,
     "developer": Missing.SYSTEM_PROMPT,
     "user": Missing.USER_MESSAGE,
     "assistant": Missing.ANSWER,
 }
+
+
+def render(entries: list[Entry], id_prefix: str, cut_at: int) -> tuple[list[dict[str, Any]], set[Missing]]:
+    """The messages, and what in them was cut at `cut_at` characters or is nested too deeply to keep.
+
+    The calls of one step share a message with the text before them, and their results follow it.
+    """
+    messages: list[dict[str, Any]] = []
+    results: list[dict[str, Any]] = []
+    lost: set[Missing] = set()
+    ids: set[str] = set()
+    previous: Entry | None = None
+    for entry in entries:
+        joins_calls = type(previous) is Call and type(entry) is Call and not entry.opens_step
+        if results and not joins_calls:
+            messages += results
+            results = []
+        if isinstance(entry, Said):
+            # Only an empty answer is worth a message.
+            if entry.text or (entry.text == "" and entry is entries[-1]):
+                messages.append({"role": entry.role, "content": entry.text})
+                if cut_at and len(entry.text) == cut_at:
+                    lost.add(_TEXT_OF[entry.role])
+        elif isinstance(entry, Result):
+            messages.append(_result(entry, entry.id or f"{id_prefix}_{len(messages)}", cut_at, lost))
+        else:
+            call_id = entry.id or f"{id_prefix}_{len(ids)}"
+            while call_id in ids:
+                call_id = f"{call_id}_{len(ids)}"
+            ids.add(call_id)
+            if type(previous) is Said and previous.role == "assistant" and previous.text:
+                messages[-1]["content"] = [{"type": "text", "text": previous.text}]
+            elif not joins_calls:
+                messages.append({"role": "assistant", "content": []})
+            messages[-1]["content"].append(_call(entry, call_id, cut_at, lost))
+            if entry.result is not None:
+                results.append(_result(entry.result, call_id, cut_at, lost))
+        previous = entry
+    return messages + results, lost
+
+
+def _call(call: Call, call_id: str, cut_at: int, lost: set[Missing]) -> dict[str, Any]:
+    arguments = None if call.arguments is UNKNOWN else call.arguments
+    # Arguments that were cut would pass for invalid JSON from the model.
+    if (type(arguments) is str and len(arguments) == cut_at > 0) or not is_shallow(arguments):
+        arguments = None
+        lost.add(Missing.TOOL_ARGUMENTS)
+    part = {"type": "tool_call", "tool_call_id": call_id, "name": call.name, "arguments": arguments}
+    return part | {"hosted": True} if call.hosted else part
+
+
+def _result(result: Result, call_id: str, cut_at: int, lost: set[Missing]) -> dict[str, Any]:
+    value = None if result.value is UNKNOWN else result.value
+    if type(value) is str:
+        if len(value) == cut_at > 0:
+            lost.add(Missing.TOOL_RESULTS)
+    elif not is_shallow(value):
+        value = None
+        lost.add(Missing.TOOL_RESULTS)
+    part = {"type": "tool_result", "tool_result": value, "status": None if result.status == "ok" else result.status}
+    return {"role": "tool", "tool_call_id": call_id, "content": [part]}

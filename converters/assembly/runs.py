@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Set
 from itertools import pairwise
 from operator import attrgetter
 
@@ -52,6 +53,8 @@ def _settle(scope: Scope) -> None:
     _tidy_children(scope)
     direct = [child for child in scope.children if child.via is None]
     only = direct[0] if len(direct) == 1 and not scope.calls else None
+    if only and scope.is_agent and only.is_agent and scope.name and only.name:
+        only = None  # their names say whether they are one agent
     children, scope.children = scope.children, []
     for child in children:
         takes_over = _takes_over(child, scope)
@@ -117,7 +120,7 @@ def _request(scope: Scope) -> str | None:
     return next((item.text for item in reversed(items) if type(item) is Said and item.role == "user"), None)
 
 
-def _is_no_turn(scope: Scope, busy: set[tuple[Span | None, object]]) -> bool:
+def _is_no_turn(scope: Scope, busy: Set[tuple[Span | None, object]]) -> bool:
     if scope.via is not None and not scope.is_agent:
         # A tool that asks a model one thing is still only a tool.
         return len(scope.calls) < 2 and not scope.children and not any(t.kind is Kind.TOOL for t in scope.tools)

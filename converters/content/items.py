@@ -39,6 +39,8 @@ class Call:
     name: str
     arguments: Any = UNKNOWN
     hosted: bool = False
+    # False where only a tool's span tells of the call.
+    requested: bool = True
     # The first of the calls that the model asked for at once.
     opens_step: bool = False
     result: Result | None = None

@@ -130,7 +130,7 @@ def _read_common(message: dict[str, Any], items: list[Item]) -> bool:
         if role is None or type(text) is not str or text in HIDDEN:
             return False
         items.append(Said(role, text))
-    elif kind == "tool_call":
+    elif kind == "tool_call" and "content" not in part:
         items.append(read_call(part))
     elif kind == "tool_call_response" and "response" in part:
         items.append(read_result(part, part["response"]))
@@ -152,7 +152,7 @@ def _read_content(parts: list[Any], role: Role, items: list[Item]) -> None:
     glue, texts = "" if role == "assistant" else "\n", []
     for part in parts:
         found = part if type(part) is str else read_part(part, role)
-        if type(found) is str:
+        if isinstance(found, str):
             texts.append(found)
         elif found:
             if texts:

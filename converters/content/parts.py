@@ -1,5 +1,6 @@
 """Reads one part of a message: text, a tool call or result, a hosted tool's work, or an attachment."""
 
+import re
 from typing import Any, Literal
 
 from converters.content.items import GAP, UNKNOWN, Call, Item, Result, Role, Said
@@ -46,6 +47,10 @@ def read_part(part: Any, role: Role) -> str | list[Item] | None:
         if text is UNKNOWN or text is None:
             return [Said(role, None)]
         return [GAP] if text in HIDDEN else as_text(text)
+    if kind in ("tool_call", "tool_call_output") and type(item := part.get("content")) is dict and "type" in item:
+        # Foundry wraps the provider's item, and names a remote tool's by the tool.
+        is_known = item["type"] in _CALL_TYPES or kind == "tool_call_output"
+        return read_part(item, role) if is_known else _read_hosted(kind, item)
     if kind in _CALL_TYPES:
         return [read_call(part)]
     if "approval" in kind or kind == "mcp_list_tools":
@@ -149,7 +154,7 @@ def _read_hosted(kind: str, part: dict[str, Any]) -> list[Item]:
     """A provider's own tool. The call and its outcome often share one part."""
     call = read_call(part)
     call.hosted = True
-    call.name = call.name or label(str(part["type"]).removesuffix("_call").removesuffix("_tool")) or kind
+    call.name = call.name or label(re.sub(r"(_tool)?_call(_output)?$", "", str(part["type"])[:256])) or kind
     if call.arguments is UNKNOWN:
         call.arguments = {key: value for key, value in part.items() if key not in _BOOKKEEPING and key != kind}
     value = _first(part, _VALUE_KEYS)

@@ -13,6 +13,7 @@ from converters.dialects.strands import Strands
 from converters.dialects.vercel import Vercel
 from converters.spans import Span
 
+_STANDARD, _AGENT_FRAMEWORK = (GenAI(),), (AgentFramework(),)
 # Tracing SDKs add their attributes to other libraries' spans, so a span may speak several. The first one leads.
 _DIALECTS = (
     Vercel(),
@@ -24,10 +25,10 @@ _DIALECTS = (
     PydanticAI(),
     OpenLLMetry(),
     OpenLit(),
+    _AGENT_FRAMEWORK[0],
 )
 _BY_MARKER = {marker: dialect for dialect in _DIALECTS for marker in dialect.markers}
 _MARKERS = frozenset(_BY_MARKER)
-_STANDARD, _AGENT_FRAMEWORK = (GenAI(),), (AgentFramework(),)
 _SIGNS = (
     b"gen_ai.",
     b"mcp.method.name",

@@ -13,6 +13,7 @@ _ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_
 
 class Adk(GenAI):
     markers = ("gcp.vertex.agent.event_id", "gcp.vertex.agent.invocation_id", _REQUEST)
+    wraps_agents = True
     remedy = (
         "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, "
         "and leave ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS on."

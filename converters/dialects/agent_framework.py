@@ -7,7 +7,11 @@ PROVIDER = "microsoft.agent_framework"
 
 
 class AgentFramework(GenAI):
+    markers = ("executor.id",)
     remedy = "Set ENABLE_SENSITIVE_DATA=true."
+
+    def is_enclosed(self, span: Span) -> bool:
+        return "executor.id" in span.attributes
 
     def keeps_history(self, span: Span) -> bool:
         """It exports a conversation id only for a conversation that the service holds."""

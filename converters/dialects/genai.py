@@ -34,6 +34,8 @@ class GenAI:
     markers: tuple[str, ...] = ()
     # Whether its spans are made outside the active context, so that a second instrumentation starts traces of its own.
     detached = False
+    # Whether every run has a span above its agents, which may go on to run more of them.
+    wraps_agents = False
     remedy = (
         "Turn on content capture: OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, "
         "with OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental."
@@ -55,7 +57,7 @@ class GenAI:
         return Kind.STEP if operation else None
 
     def is_enclosed(self, span: Span) -> bool:
-        """Whether this agent is known to run inside a larger workflow."""
+        """Whether the span is known to run inside a larger workflow."""
         return False
 
     def system(self, span: Span) -> Messages:
@@ -148,11 +150,10 @@ class GenAI:
 
     def keeps_history(self, span: Span) -> bool:
         """Whether the provider would add any earlier turns of this conversation."""
-        return (
-            span.kind is Kind.MODEL
-            and "gen_ai.conversation.id" in span.attributes
-            and (span.attributes.get("openai.api.type") == "responses")
-        )
+        if span.kind is not Kind.MODEL or (conversation := span.attributes.get("gen_ai.conversation.id")) is None:
+            return False
+        # A stored response, or a thread of the Assistants API.
+        return str(self.response_id(span)).startswith("resp_") or str(conversation).startswith("thread_")
 
     def agent_name(self, span: Span) -> Any:
         if name := span.attributes.get("gen_ai.agent.name"):
@@ -225,18 +226,11 @@ def arguments(span: Span, key: str) -> Any:
 
 
 def retrieval(query: Any, documents: Any) -> Execution:
-    """Documents that are only ids and scores are no evidence."""
     if type(documents) is dict:
         documents = documents.get("documents", documents)
-    bare = type(documents) is list and documents and all(mapping(d).keys() == {"id", "score"} for d in documents)
     query = mapping(query).get("query", query)
-    return Execution(
-        None,
-        "retrieval",
-        {} if query is None or query in HIDDEN else {"query": query},
-        UNKNOWN if documents is None or bare else documents,
-        hosted=True,
-    )
+    asked = {} if query is None or query in HIDDEN else {"query": query}
+    return Execution(None, "retrieval", asked, UNKNOWN if documents is None else documents, hosted=True)
 
 
 def _event_message(name: str, values: dict[str, Any]) -> Any:

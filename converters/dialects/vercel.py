@@ -33,8 +33,6 @@ class Vercel(GenAI):
     def outputs(self, span: Span) -> Messages:
         text = span.first("ai.response.text", "ai.response.object")
         if "ai.response.toolCalls" not in span.attributes or span.kind is not Kind.MODEL:
-            if text is None and span.attributes.keys() >= {"ai.prompt.messages", "ai.response.finishReason"}:
-                return [{"role": "assistant"}]
             return super().outputs(span) if text is None else [{"role": "assistant", "content": text}]
         calls = span.json("ai.response.toolCalls")
         if calls is None:

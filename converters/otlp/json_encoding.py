@@ -60,11 +60,21 @@ def _arguments(document: Any, descriptor: Any, depth: int) -> dict[str, Any]:
             arguments[name] = _arguments(value, inner, depth - 1) if inner else convert(value)
         elif type(value) is not list:
             raise Malformed(f"{key} must be an array")
+        elif name == "attributes":
+            arguments[name] = [_text_attribute(item) or _arguments(item, inner, depth - 1) for item in value]
         elif inner:
             arguments[name] = [_arguments(item, inner, depth - 1) for item in value]
         else:
             arguments[name] = [convert(item) for item in value]
     return arguments
+
+
+def _text_attribute(pair: Any) -> dict[str, Any] | None:
+    """Most of a request is these, and the general way takes twice as long over them."""
+    try:
+        return {"key": pair["key"], "value": {"string_value": pair["value"]["stringValue"]}}
+    except (KeyError, TypeError):
+        return None
 
 
 @cache

@@ -5,7 +5,8 @@ import pytest
 from converters.content import messages
 from converters.content.definitions import read_toolset
 from converters.content.items import Call, Result, Said
-from tests.converters.traces import Trace, convert, whole
+from converters.conversation import join
+from tests.converters.traces import Trace, asks, convert, returns, says, told, user, whole
 
 
 def indexed(side, *entries):
@@ -147,3 +148,40 @@ def test_geminis_schema_types_become_json_schemas():
         "type": "object",
         "properties": {"type": {"type": ["string", "null"], "enum": ["OBJECT"]}},
     }
+
+
+@pytest.mark.parametrize("tool", ["azure_ai_search", "bing_grounding", "sharepoint_grounding", "fabric_dataagent"])
+def test_a_foundry_agents_remote_tools(tool):
+    item = {"type": f"{tool}_call_output", "id": "r", "query": "x", "output": "Snow."}
+    reply = [{"role": "assistant", "parts": [{"type": "tool_call", "content": item}]}, says("Cold.")]
+    trace = Trace()
+    trace.agent(None, attributes={"gen_ai.input.messages": [user("Weather?")], "gen_ai.output.messages": reply})
+    [turn] = convert(trace)
+    assert (whole(turn), turn.missing) == (f"user: Weather? | *{tool}() | = Snow. | Cold.", [])
+
+
+def test_a_hosted_agent_whose_functions_the_client_runs():
+    traces = []
+    for prompt, reply in (
+        (user("Weather?"), asks("a")),
+        (returns("a", 1), asks("b")),
+        (returns("b", 2), says("Cold.")),
+    ):
+        traces.append(trace := Trace())
+        content = {"gen_ai.input.messages": [prompt], "gen_ai.output.messages": [reply]}
+        trace.agent(None, attributes=content | {"gen_ai.conversation.id": "c"})
+    turns = convert(*traces)
+    assert [turn.status for turn in turns] == ["paused", "paused", "completed"]
+    assert whole(turns[-1]) == whole_conversation(turns) == "user: Weather? | weather() | = 1 | weather() | = 2 | Cold."
+
+
+def whole_conversation(turns):
+    return told(join(turns).messages)
+
+
+def test_documents_without_their_text_are_no_evidence():
+    trace, documents = Trace(), [{"id": "d", "score": 1}]
+    trace.span(agent := trace.agent(), {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": documents})
+    trace.chat(agent, [user("Weather?")], says("<think>Hm.</think>\nCold."))
+    [turn] = convert(trace)
+    assert (turn.missing, turn.response[-1].text) == (["tool_results"], "Cold.")

@@ -55,10 +55,11 @@ def test_side_calls_are_not_the_agents_words():
     trace = Trace()
     agent = trace.agent(None, attributes={"gen_ai.output.messages": [says("Cold.")]})
     trace.chat(agent, [user("Is this safe?")], says("safe"))
+    trace.chat(agent, [user("Route this.")], asks("r", name="Route"))
     trace.loop(agent)
     trace.chat(agent, [user("Give it a title.")], says("On weather"))
     [turn] = convert(trace)
-    assert (whole(turn), turn.usage.input_tokens) == ("user: Weather? | weather() | = snow | Cold.", 40)
+    assert (whole(turn), turn.usage.input_tokens) == ("user: Weather? | weather() | = snow | Cold.", 50)
 
 
 def test_the_answer_is_the_one_that_the_user_got():
