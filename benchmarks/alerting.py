@@ -106,7 +106,16 @@ def header(*cells: str) -> None:
 
 
 def goals(months: int, trials: int, random: np.random.Generator) -> None:
-    header("Verdicts a minute", "Turns", "Day and night", "False pages", "Fixed", "Median", "90th percentile", "Fixed")
+    header(
+        "Verdicts a minute",
+        "Turns",
+        "Day and night",
+        "False pages",
+        "Fixed: false pages",
+        "Median delay",
+        "90th percentile",
+        "Fixed: median delay",
+    )
     for scenario in (Scenario(*values) for values in product((1, 10, 100), (0, CORRELATION), (0, SWING))):
         # Busy agents cost ten times as much to simulate, and the goal for detection is set at 10 a minute.
         share = 0.3 if scenario.per_minute == 100 else 1
@@ -121,7 +130,7 @@ def harder(months: int, _trials: int, random: np.random.Generator) -> None:
     for name, scenario, agent in [
         ("All six series at 90%", usual, (0.9,) * 6),
         ("Twelve series", usual, AGENT * 2),
-        ("Composites at 70%, which move ±6 points", usual, (0.7, 0.7, *AGENT[2:])),
+        ("Composites at 70%, ±2 points", replace(usual, swing=SWING / 3), (0.7, 0.7, *AGENT[2:])),
         ("Day and night ±4 points", replace(usual, swing=0.04), AGENT),
         ("A conversation's turns all pass or all fail", replace(usual, correlation=1), AGENT),
         ("Correlated, 20 turns a conversation", Scenario(10, CORRELATION, SWING, 20), AGENT),

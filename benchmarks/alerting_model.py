@@ -19,14 +19,15 @@ Value = TypeVar("Value", bound=np.generic)
 class _Window:
     def __init__(self, sums: Floats) -> None:
         passes, self.fails, pass_pass, pass_fail, self.fail_fail = sums
-        self.verdicts = np.where(passes + self.fails > 0, passes + self.fails, np.nan)
+        self.verdicts: Floats = np.where(passes + self.fails > 0, passes + self.fails, np.nan)
         self.rate = p = passes / self.verdicts
         shared = self.fail_fail * p**2 + pass_pass * (1 - p) ** 2 - pass_fail * p * (1 - p)
         self.design_effect = np.fmax(1, 1 + 2 * shared / (self.verdicts * p * (1 - p)))
 
     def effective(self, day: "_Window") -> Floats:
         own = self.design_effect / shipped.DESIGN_EFFECT_SLACK
-        return self.verdicts / np.where(np.isnan(day.verdicts), own, np.fmax(own, day.design_effect))
+        design_effect: Floats = np.where(np.isnan(day.verdicts), own, np.fmax(own, day.design_effect))
+        return self.verdicts / design_effect
 
 
 class DropAlert:
@@ -51,7 +52,7 @@ class DropAlert:
         day, recent = (_Window(_sum_of_tiles(self._tiles * ~was_firing, w)) for w in shipped.BASELINES.values())
         weight = 1 / (1 / shipped.BASELINE_CAP + 1 / day.effective(day))
         limit = day.rate - shipped.MIN_DROP
-        minutes_fired = np.cumsum(was_firing)
+        minutes_fired: NDArray[np.int64] = np.cumsum(was_firing)
         starts, judged, recovered = (np.zeros_like(self.firing) for _ in range(3))
         self.evidence: dict[int, Floats] = {}
         for minutes, window in self._windows.items():

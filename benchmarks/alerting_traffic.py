@@ -71,8 +71,9 @@ class Traffic:
 
     def _earlier(self, values: Floats) -> Floats:
         """For each turn, the sum over the earlier turns of its conversation."""
-        running = np.cumsum(values) - values
-        return running - np.repeat(running[self._firsts], self._lengths)
+        running: Floats = np.cumsum(values) - values
+        running -= np.repeat(running[self._firsts], self._lengths)
+        return running
 
     def _by_minute(self, weights: Floats | None, minute: NDArray[np.intp] | None = None) -> Floats:
         totals = np.bincount(self._minute if minute is None else minute, weights, self._minutes)

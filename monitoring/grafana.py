@@ -120,4 +120,7 @@ def finish(board: dashboard.Dashboard) -> dict[str, Any]:
     model: dict[str, Any] = json.loads(JSONEncoder(sort_keys=True).encode(board.build()))
     for number, panel in enumerate(model["panels"], start=1):
         panel["id"] = number
+    # The builder's only placement hides a link in a menu.
+    for entry in model["links"]:
+        del entry["placement"]
     return model

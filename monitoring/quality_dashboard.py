@@ -5,6 +5,7 @@ from typing import Any
 from grafana_foundation_sdk.builders import bargauge, dashboard, heatmap, prometheus, table, timeseries
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models.heatmap import HeatmapColorMode
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from monitoring import grafana
@@ -205,13 +206,14 @@ def _scores() -> list[Any]:
     total, count = (
         f"sum by (agent) (increase({select(f'spanjudge_score_{part}', scored)}[$window]))" for part in ("sum", "count")
     )
+    colours = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME)
     distribution = query(buckets, "{{le}}").format(PromQueryFormat.HEATMAP).exemplar(True)
     return [
         describe(
             heatmap.Panel(), "Distribution", "Verdicts by score. Each diamond leads to a trace.", "none", distribution
         )
         .calculate(False)
-        .color(heatmap.HeatmapColorOptions().scheme("Blues").steps(32))
+        .color(colours.scheme("Blues").fill("blue").exponent(0.5).steps(32))
         .max_data_points(60),
         lines("Mean score", "On the evaluator's own scale.", "none", query(f"{total} / ({count} > 0)", "{{agent}}")),
     ]

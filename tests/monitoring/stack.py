@@ -19,15 +19,14 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 SECONDS_PER_MINUTE = 0.5
 _MINUTES = {"s": 1 / 60, "m": 1, "h": 60}
 # A duration in a range, a subquery's step, an offset, or as a YAML value; not the `window` label, which is a name.
-_DURATION = re.compile(r"(\[|[mh]:|offset |(?:for|interval|wait): )(\d+)([smh])\b")
+_DURATION = re.compile(r"(\[|:|offset |(?:for|interval|wait): )(\d+)([smh])\b")
 
 
 def shortened(text):
     def scale(match):
         return f"{match[1]}{round(int(match[2]) * _MINUTES[match[3]] * SECONDS_PER_MINUTE * 1000)}ms"
 
-    # The second pass takes subqueries' steps, which share a character with the first one's match.
-    return re.sub(r"(ms:)(\d+)([smh])\b", scale, _DURATION.sub(scale, text))
+    return _DURATION.sub(scale, text)
 
 
 class Stack:

@@ -86,7 +86,8 @@ def test_the_page_names_the_component_and_its_links_work(incident):
         for name in ("runbook", "turns", "changes")
     }
     assert 'id="agentpassratedropped"' in bodies["runbook"]
-    assert "output_quality" in bodies["turns"]
+    assert "order" in bodies["turns"]
+    assert "2.4.0" in bodies["changes"]
 
 
 def test_every_rule_evaluates(incident):
