@@ -7,25 +7,22 @@ from typing import Literal
 
 from converters import spans
 from converters.assembly import notes, turns
-from converters.assembly.calls import ask
 from converters.assembly.executions import executions_of
 from converters.assembly.notes import Note, Run, resolve
 from converters.assembly.options import Options
-from converters.assembly.outcomes import has_top
-from converters.assembly.runs import ends_in_hand_off, put_in_order, top_level
+from converters.assembly.runs import put_in_order, top_level
 from converters.assembly.story import Story
 from converters.assembly.transcript import tell
 from converters.assembly.tree import Forest, Scope, grow
+from converters.assembly.waiting import Wait, busy_since, is_rest_of_finished, mark, wait_for
 from converters.dialects import classify, may_hold_genai
 from converters.schema import Turn
-from converters.spans import Kind, Span
+from converters.spans import Span
 
 __all__ = ["MAX_TRACE_BYTES", "Assembly", "Note", "Options", "Run", "Unconvertible", "assemble", "resolve"]
 
 MAX_TRACE_BYTES = 64 * 2**20
 MAX_TRACE_SPANS = 100_000
-
-Wait = Literal["settle", "idle", "open"]
 
 
 class Unconvertible(Exception):
@@ -65,26 +62,23 @@ def assemble(pieces: Sequence[tuple[bool, bytes]], options: Options, finished: C
             raise Unconvertible("parent_cycle")
         found.runs.append(_skipped(forest.in_cycle, "conversion_error", "idle"))
     late = forest.late
-    # The start of the earliest work whose end has not arrived. What began later may be a sub-agent of it.
-    unfinished = [scope.start for scope in tops if not has_top(scope) and _is_at_work(scope)]
-    unfinished += [tool.start for tool in strays if tool.lost_ancestor]
-    busy_since = min(unfinished, default=None)
+    busy = busy_since(tops, strays)
     for scope in tops:
         family = _family(scope)
-        if finished and _is_rest_of_finished(scope, finished):
+        if finished and is_rest_of_finished(scope, finished):
             late += _spans_of(family)
             continue
         try:
-            found.runs.append(_run(family, forest, trace.id, options, busy_since, found.notes))
+            found.runs.append(_run(family, forest, trace.id, options, wait_for(scope, busy), found.notes))
         except Exception as error:
             found.runs.append(_skipped(_spans_of(family), "conversion_error", "idle"))
             found.runs[-1].failure = error
-    late += [tool for tool in strays if _mark(tool.lost_ancestor) in finished]
-    if strays := [tool for tool in strays if _mark(tool.lost_ancestor) not in finished]:
+    late += [tool for tool in strays if mark(tool.lost_ancestor) in finished]
+    if strays := [tool for tool in strays if mark(tool.lost_ancestor) not in finished]:
         found.runs.append(_skipped(strays, "unfinished", "open" if strays[-1].lost_ancestor else "idle"))
 
     if finished:
-        late += [span for span in forest.root.members if span.kind and _mark(span.id) in finished]
+        late += [span for span in forest.root.members if span.kind and mark(span.id) in finished]
         found.late = dict(Counter(index for span in set(late) for index in span.pieces))
     for span_id, indexes in trace.orphan_logs.items():
         if span_id not in finished:
@@ -115,12 +109,11 @@ def _run(
     forest: Forest,
     trace_id: bytes,
     options: Options,
-    busy_since: int | None,
+    wait: Wait,
     written: list[Note],
 ) -> Run:
     top, members = family[0][0], _spans_of(family)
     lone = not top.heads and len(top.calls) == 1 and not top.tools and not top.children
-    wait = _wait(top, busy_since)
     for scope, _ in family:
         written += notes.notes_on_calls(scope, trace_id, lone)
     anchor = turns.anchor(top)
@@ -139,7 +132,7 @@ def _run(
 
     footprint = {span.id for span in members}
     if anchor.lost_ancestor:
-        footprint.add(_mark(anchor.lost_ancestor))
+        footprint.add(mark(anchor.lost_ancestor))
     pieces = {index for span in members for index in span.pieces}
     if not top.heads and anchor.parent:
         pieces.update(anchor.parent.pieces)
@@ -154,45 +147,3 @@ def _skipped(members: list[Span], skip: Literal["step", "unfinished", "conversio
     pieces = {index for span in members for index in span.pieces}
     ids = frozenset(span.id for span in members)
     return Run([], min(ids), skip, wait, pieces, ids)
-
-
-def _is_at_work(scope: Scope) -> bool:
-    """Without content, a tool that ran after the last model call shows as much."""
-    last = scope.last_call
-    return last is not None and (last.asks_for_tools or any(tool.start > last.start for tool in scope.tools))
-
-
-def _wait(scope: Scope, busy_since: int | None) -> Wait:
-    top = (scope.heads or scope.members)[0]
-    if not top.lost_ancestor:
-        return "settle"
-    if busy_since is not None and busy_since <= scope.start:
-        return "open"
-    if not scope.heads:
-        return "open" if _is_at_work(scope) else "settle" if has_top(scope) else "idle"
-    if ends_in_hand_off(scope) and not any(head.ending for head in scope.heads):
-        return "open"
-    if ask((top, top.parent) if top.parent else (top,), "is_enclosed"):
-        return "open"
-    is_wrapped = scope.first_call is not None and scope.first_call.spans[0].dialects[0].wraps_agents
-    return "idle" if is_wrapped and top.kind is Kind.AGENT and top.parent is None else "settle"
-
-
-def _mark(span_id: bytes) -> bytes:
-    """Stands in a footprint for an ancestor that had not arrived.
-
-    Its own id would not do: it may be a whole session's, and the turns that follow under it are new.
-    """
-    return bytes(byte ^ 0xA5 for byte in span_id)
-
-
-def _is_rest_of_finished(scope: Scope, finished: Collection[bytes]) -> bool:
-    """Whether this is only the top, or the remaining steps, of a run that was scored when its wait ran out."""
-    awaited = {span.kind for span in scope.members if _mark(span.id) in finished}
-    shares_parent = not scope.heads and any(_mark(s.lost_ancestor or s.parent_id) in finished for s in scope.members)
-    if not awaited and not shares_parent:
-        return False
-    if scope.first_call is None:
-        return not scope.children
-    starts_afresh = scope.first_call.question is not None or Kind.AGENT not in awaited
-    return Kind.MODEL in awaited or bool(scope.first_call.results) or not starts_afresh

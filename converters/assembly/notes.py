@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from converters.assembly.calls import ModelCall, usage_of
 from converters.assembly.story import Story
 from converters.assembly.tree import Scope
+from converters.assembly.waiting import Wait
 from converters.content.items import Call, Said
 from converters.conversation import resumed
 from converters.schema import Missing, Turn, Usage
@@ -31,7 +32,7 @@ class Run:
     turns: list[Turn]
     span_id: bytes
     skip: Literal["step", "duplicate", "unfinished", "conversion_error"] | None
-    wait: Literal["settle", "idle", "open"]
+    wait: Wait
     pieces: set[int]
     footprint: frozenset[bytes]
     lone: bool = False

@@ -67,12 +67,10 @@ def _settle(scope: Scope) -> None:
 def _tidy_children(scope: Scope) -> None:
     children = []
     for child in scope.children:
-        if (
-            child.heads
-            and not child.is_agent
-            and child.heads[0].depth < _MAX_WRAPPER_DEPTH
-            and _holds_several_turns(child)
-        ):
+        if not child.heads and not child.calls:  # its calls were second reports of others
+            children.extend(child.children)
+            _merge(scope, child, "members")
+        elif child.heads and not child.is_agent and _holds_several_turns(child):
             for grandchild in child.children:
                 grandchild.via = grandchild.via or child.via
             children.extend(child.children)
@@ -95,7 +93,7 @@ def _tidy_children(scope: Scope) -> None:
 
 def _holds_several_turns(wrapper: Scope) -> bool:
     """A workflow is one turn if it had one request. Without a sign of that it may be a whole session."""
-    if wrapper.via is not None and wrapper.calls:
+    if wrapper.heads[0].depth >= _MAX_WRAPPER_DEPTH or (wrapper.via is not None and wrapper.calls):
         return False
     if wrapper.calls:
         several = any(later.question and later.continues(earlier) for earlier, later in pairwise(wrapper.calls))

@@ -57,7 +57,7 @@ def _arguments(document: Any, descriptor: Any, depth: int) -> dict[str, Any]:
             continue
         name, repeated, inner, convert = fields[key]
         if not repeated:
-            arguments[name] = _arguments(value, inner, depth - 1) if inner else convert(value)
+            arguments[name] = _arguments(value, inner, depth - 1) if inner else _scalar(key, convert, value)
         elif type(value) is not list:
             raise Malformed(f"{key} must be an array")
         elif name == "attributes":
@@ -67,6 +67,13 @@ def _arguments(document: Any, descriptor: Any, depth: int) -> dict[str, Any]:
         else:
             arguments[name] = [convert(item) for item in value]
     return arguments
+
+
+def _scalar(key: str, convert: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return convert(value)
+    except (ValueError, TypeError, OverflowError):
+        raise Malformed(f"{key} has a value of the wrong type") from None
 
 
 def _text_attribute(pair: Any) -> dict[str, Any] | None:
@@ -93,8 +100,10 @@ def _converter(field: FieldDescriptor) -> Callable[[Any], Any]:
         return lambda text: urlsafe_b64decode(text + "==")
     if field.type == field.TYPE_DOUBLE:
         return float
-    if field.type in (field.TYPE_STRING, field.TYPE_BOOL, field.TYPE_ENUM):
+    if field.type in (field.TYPE_STRING, field.TYPE_BOOL):
         return lambda value: value
+    if enum := field.enum_type:
+        return lambda value: value if value in enum.values_by_name else int(value)
     # JavaScript writes any whole number as `intValue`, however large.
     return (lambda number: max(-(2**63), min(int(number), 2**63 - 1))) if field.name == "int_value" else int
 

@@ -18,6 +18,7 @@ with atheris.instrument_imports(include=["converters"]):
 def seeds():
     for number, name in enumerate(recordings.NAMES):
         yield b"\4" + number.to_bytes(2) + bytes(range(number, number + 16))
+        yield b"\6" + bytes([number, number]) + bytes(range(number, number + 48))
         for _, logs, data in recordings.singles(name)[-2:]:
             yield (b"\2" if logs else b"\0") + data
     for path in recordings.FOLDER.glob("*/*/*.jsonl.gz"):

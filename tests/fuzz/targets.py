@@ -36,10 +36,10 @@ JUNK = [
 
 
 def run(data: bytes) -> None:
-    """The first byte says what the rest is: a request in either encoding, or a list of damage to a recording."""
+    """The first byte says what the rest is: a request in either encoding, damage to a recording, or a tree."""
     mode, body = (data or b"\0")[0] % 8, data[1:]
     if mode >= 4:
-        convert(damaged(body))
+        convert(damaged(body) if mode < 6 else grafted(body))
         return
     try:
         is_json = bool(mode & 1)
@@ -92,6 +92,22 @@ def damaged(plan: bytes) -> list[tuple[bytes, bool, bytes]]:
         _damage(_only_span(request), chance, singles)
         singles[index] = trace_id, logs, request.SerializeToString()
     return singles
+
+
+def grafted(plan: bytes) -> list[tuple[bytes, bool, bytes]]:
+    """Any tree at all, made of the spans of two recordings. Four bytes give a span, its parent, start and length."""
+    names = [recordings.NAMES[byte % len(recordings.NAMES)] for byte in plan[:2]]
+    stock = [data for name in names for _, logs, data in recordings.singles(name) if not logs]
+    pieces = []
+    for number, start in enumerate(range(2, min(len(plan), 130) - 3, 4)):
+        which, parent, began, length = plan[start : start + 4]
+        request = ExportTraceServiceRequest.FromString(stock[which % len(stock)])
+        span = _only_span(request)
+        span.trace_id, span.span_id = b"t" * 16, (number + 1).to_bytes(8)
+        span.parent_span_id = (parent % (number + 1) if parent < 224 else parent - 224).to_bytes(8)
+        span.start_time_unix_nano, span.end_time_unix_nano = began * 10**6, (began + length) * 10**6
+        pieces.append((span.trace_id, False, request.SerializeToString()))
+    return pieces
 
 
 def _only_span(request):

@@ -20,3 +20,9 @@ def test_what_once_crashed(path):
 @given(st.binary(min_size=12, max_size=100))
 def test_damaged_recordings_convert(plan):
     targets.convert(targets.damaged(plan))
+
+
+@settings(max_examples=200)
+@given(st.binary(min_size=30, max_size=130))
+def test_any_tree_of_real_spans_converts(plan):
+    targets.convert(targets.grafted(plan))
