@@ -21,11 +21,11 @@ from evaluators.checks import CHECKS, run_checks
 from evaluators.compiling import Compiled
 from evaluators.criteria import Criterion
 from evaluators.judge.settings import JudgeSettings
-from evaluators.mapping import DataMapping, Row, View
+from evaluators.mapping import DataMapping, Row, View, row_at_level
 from evaluators.patience import Patience
 from evaluators.results import Result
 from evaluators.selection import select
-from evaluators.subjects import Subject, at_level, level_of
+from evaluators.subjects import Subject, level_of
 from evaluators.suite import JudgeCall, JudgeUnavailable, ReplyCache, Suite
 
 ROWS_IN_FLIGHT = 256
@@ -147,7 +147,7 @@ class _Scorer:
                 columns = columns_of(row.value)
                 row_id = id_of(columns, number)
                 subject, views = self._read(Row(columns, str(row_id), self._tool_errors))
-            return await self._score(row_id, at_level(subject, self._level), views)
+            return await self._score(row_id, row_at_level(subject, self._level), views)
         except RowError as error:
             return RowResult(id=row_id, results=[], error=f"{row.where}: {error}")
         except Exception as error:
@@ -184,7 +184,7 @@ class _Scorer:
             else:
                 shared.append((view, [criterion.name]))
         for view, names in shared:
-            attempt = partial(self._suite.evaluate, at_level(view.subject, self._level), names, view.inputs)
+            attempt = partial(self._suite.evaluate, row_at_level(view.subject, self._level), names, view.inputs)
             try:
                 evaluation = await self._patience.wait_out(attempt)
             except JudgeUnavailable as outage:
@@ -198,7 +198,7 @@ class _Scorer:
 
     async def _without_judge(self, view: View, names: list[str], outage: JudgeUnavailable) -> list[Result]:
         judged = {criterion.name for criterion in self._criteria if criterion.judged}.intersection(names)
-        subject = at_level(view.subject, self._level)
+        subject = row_at_level(view.subject, self._level)
         others = await self._suite.evaluate(subject, set(names) - judged, view.inputs)
         return others.results + self._suite.errors(subject, judged, outage.message, "judge_unavailable")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from converters.rows.cells import RowError, column_name, is_blank
 from converters.rows.records import TRANSCRIPT_COLUMNS, Columns, inputs_of, is_withheld, record_of
-from converters.schema import Message, Missing
+from converters.schema import Conversation, Message, Missing
 from converters.values import as_text, mapping
 from evaluators.compiling import Compiled
 from evaluators.criteria import CriteriaError
@@ -28,6 +28,16 @@ class View:
 
     subject: Subject
     inputs: Columns
+
+
+def row_at_level(subject: Subject, level: str | None) -> Subject:
+    """Chat logs often end on the user's goodbye. The turn to score is then the last one that has an answer."""
+    if level == "turn" and isinstance(subject, Conversation) and subject.trace_id is None:
+        messages = list(subject.messages)
+        while messages and messages[-1].role not in ("assistant", "tool"):
+            messages.pop()
+        subject = subject.model_copy(update={"messages": messages or subject.messages})
+    return at_level(subject, level)
 
 
 class Row:
@@ -68,7 +78,7 @@ class Row:
             return {name: value for name, value in columns.items() if name not in _TURN_COLUMNS}
         if not replaced.keys().isdisjoint(_TURN_COLUMNS) and not is_blank(columns.get("messages")):
             with suppress(RowError):
-                columns = at_level(self.subject({}), "turn").model_dump(mode="json")
+                columns = row_at_level(self.subject({}), "turn").model_dump(mode="json")
             if "query" in replaced:
                 columns = {name: value for name, value in columns.items() if name != "messages"}
         return columns | {"response": None} if "actions" in replaced else columns
@@ -107,12 +117,12 @@ class DataMapping:
         replaced = {name: value for name, value in values.items() if name in TRANSCRIPT_COLUMNS}
         subject = row.subject(replaced)
         # A record from telemetry stays whole, so that it scores as it did online.
-        if text_only and subject.trace_id is None and steps_of(turn := at_level(subject, "turn")):
+        if text_only and subject.trace_id is None and steps_of(turn := row_at_level(subject, "turn")):
             answer = Message(role="assistant", content=last_text(graded(turn), "assistant"))
             remedy = "Map response to {{sample.output_items}}."
             missing = [*turn.missing, Missing.TOOL_CALLS]
             subject = turn.model_copy(update={"response": [answer], "missing": missing, "remedy": remedy})
-        return View(subject if self._level is None else at_level(subject, self._level), inputs_of(row.columns | values))
+        return View(row_at_level(subject, self._level), inputs_of(row.columns | values))
 
     def _references(self) -> Iterator[str]:
         for template in self._templates.values():

@@ -26,9 +26,6 @@ ToolErrors = Annotated[
     ),
 ]
 Cache = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help="Where the judge's replies are kept.", show_default="~/.cache/spanjudge/replies.db"
-    ),
+    Path | None, typer.Option(metavar="FILE", help="Keep the judge's replies here, not under ~/.cache/spanjudge.")
 ]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Ask the judge anew and keep no reply.")]

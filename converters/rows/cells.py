@@ -1,11 +1,16 @@
 """The values of a row, as JSON, spreadsheets and pandas write them."""
 
 import ast
+import json
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from converters.values import loads
+
+# Python's parser takes hundreds of bytes of memory for each character.
+MAX_LITERAL_CHARACTERS = 200_000
 
 
 class RowError(ValueError):
@@ -36,7 +41,7 @@ def structure(value: Any, column: str) -> Any:
     try:
         return loads(value)
     except ValueError as error:
-        try:
-            return ast.literal_eval(value.strip())
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            raise RowError(f"{column} is not valid JSON ({error})") from None
+        if len(value) <= MAX_LITERAL_CHARACTERS:
+            with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+                return loads(json.dumps(ast.literal_eval(value.strip())))
+        raise RowError(f"{column} is not valid JSON ({error})") from None

@@ -83,6 +83,13 @@ def test_the_shape_picks_the_level_and_level_overrides_it(judge):
         ] == expected
 
 
+def test_the_last_turn_of_a_log_is_the_last_one_that_was_answered(judge):
+    row = {"messages": [{"role": "user", "content": "q"}, *STEPS, {"role": "user", "content": "GOODBYE"}]}
+    [scored] = evaluate([row], judge=judge.settings)
+    assert (scored["output_quality"].label, scored["output_quality"].level) == ("pass", "turn")
+    assert "GOODBYE" not in judge.requests[0].transcript
+
+
 def test_labels_and_meta_never_reach_the_judge(judge):
     row = {**ROW, "context": "Paris is.", "labels": {"KEY": True}, "meta": {"task": "KEY"}}
     evaluate([row, {"item": row}], ["output_quality", "quality_grader"], judge=judge.settings)

@@ -1,10 +1,15 @@
 import json
 import random
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
 from sklearn import metrics
+
+from collector.store import marks
+from evaluators.checks import run_checks
+from tests import spans
 
 chance = random.Random(3)
 LABELS = [chance.random() < 0.6 for _ in range(40)]
@@ -52,6 +57,19 @@ def test_earlier_results_give_the_same_figures_in_any_order_without_a_call(spanj
     spanjudge("evaluate", dataset(ROWS[::-1], "reversed.jsonl"), "--evaluator", "coherence", "--output", "out.jsonl")
     judge.outage = "401"
     assert reports(spanjudge("calibrate", "rows.jsonl", "--results", "out.jsonl", "--output", "-")) == fresh
+
+
+def test_without_a_path_the_marks_in_the_store_are_compared(spanjudge, bench, store_url, monkeypatch):
+    for fails in (False, False, True):
+        bench.receive(spans.request(spans.turn(tool_fails=fails)))
+    bench.after(60)
+    for stored in bench.turns():
+        verdict = run_checks(stored.turn)[0]
+        bench.store.write(partial(marks.save, stored=stored, result=verdict, right=verdict.passed, now=bench.now))
+    monkeypatch.setenv("SPANJUDGE_STORE", store_url)
+    [report] = reports(spanjudge("calibrate", "--output", "-"))
+    assert report["evaluator"] == "no_tool_errors"
+    assert report["confusion"] == {"true_pass": 2, "false_fail": 1, "false_pass": 0, "true_fail": 0}
 
 
 def test_a_label_meets_a_composites_component_and_errors_stay_out(spanjudge, dataset, judge):
