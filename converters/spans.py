@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from converters.otlp import event_name
+from converters.otlp import NO_SPAN, event_name
 from converters.values import attributes, decoded, loads, mapping, plain, sequence
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Ending = Literal["failed", "cancelled", "paused"]
 Event = tuple[str, dict[str, Any]]
 
+_ERROR = Status.STATUS_CODE_ERROR
 MAX_ERROR_LENGTH = 300
 # These events hold what would otherwise be the span's own attributes.
 _ATTRIBUTE_EVENTS = {"gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion"}
@@ -134,7 +135,7 @@ def _span(raw: Any, span_id: bytes, resource: dict[str, Any], library: str, piec
     parent_id, found = raw.parent_span_id, attributes(raw.attributes[:])
     span = Span(
         span_id,
-        parent_id if len(parent_id) == 8 and any(parent_id) else b"",
+        parent_id if len(parent_id) == 8 and parent_id != NO_SPAN else b"",
         raw.name,
         # Databases have no unsigned integers.
         raw.start_time_unix_nano & 0x7FFF_FFFF_FFFF_FFFF,
@@ -149,7 +150,7 @@ def _span(raw: Any, span_id: bytes, resource: dict[str, Any], library: str, piec
     if events := raw.events:
         _add_events(span, [(event.name, attributes(event.attributes[:])) for event in events[:]])
         exception = next((values for name, values in reversed(span.events) if name == "exception"), {})
-    failed = raw.status.code == Status.STATUS_CODE_ERROR or bool(found.get("error.type"))
+    failed = (raw.HasField("status") and raw.status.code == _ERROR) or bool(found.get("error.type"))
     if failed or exception:
         cause = exception.get("exception.type") or found.get("error.type")
         set_ending(span, failed, cause, exception.get("exception.message") or raw.status.message)

@@ -56,19 +56,17 @@ def as_text(value: Any) -> str:
 
 def label(value: Any) -> str | None:
     """A name or an id that is fit for a database column: short, and without NUL."""
-    if type(value) is int:
-        return str(value)
     if type(value) is not str or not value:
-        return None
-    if len(value) > MAX_LABEL_LENGTH:
-        value = value[: MAX_LABEL_LENGTH - 24] + digest(value)
-    return str(value).replace("\0", "\ufffd")
+        return str(value) if type(value) is int else None
+    text: str = value if len(value) <= MAX_LABEL_LENGTH else value[: MAX_LABEL_LENGTH - 24] + digest(value)
+    return text.replace("\0", "\ufffd")
 
 
 def count(value: Any) -> int | None:
     """A token count, which exporters write as an integer, a double or a string."""
-    if type(value) is not int:
-        value = decoded(value)
+    if type(value) is int:
+        return value if 0 <= value < 2**40 else None
+    value = decoded(value)
     return int(value) if type(value) in (int, float) and 0 <= value < 2**40 else None
 
 

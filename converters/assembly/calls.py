@@ -60,8 +60,7 @@ class ModelCall:
         self.start, self.end, self.failed = spans[0].start, spans[0].end, spans[0].ending is not None
         self._prompt: list[Any] | None = None
         self._tail: _Tail | None = None
-        reports = [messages.read(ask((span,), "outputs") or [], "assistant") for span in spans]
-        self._take(reports[0] if len(reports) == 1 else max(reports, key=_fullness))
+        self._take(_outputs(spans[0]) if len(spans) == 1 else max(map(_outputs, spans), key=_fullness))
 
     def absorb(self, twin: "ModelCall") -> None:
         self.spans.extend(twin.spans)
@@ -137,6 +136,10 @@ class ModelCall:
         if not earlier.answer:
             return False
         return earlier.answer.strip() in "".join(item.text or "" for item in self.last_spoken if type(item) is Said)
+
+
+def _outputs(span: Span) -> list[Item]:
+    return messages.read(ask((span,), "outputs") or [], "assistant")
 
 
 def _fullness(items: list[Item]) -> tuple[int, int]:

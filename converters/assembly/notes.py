@@ -101,6 +101,8 @@ def notes_on_pause(turn: Turn, story: Story, trace_id: bytes) -> list[Note]:
 
 
 def add_wants(run: Run, scope: Scope, story: Story) -> None:
+    if not story.inherited and not run.lone:
+        return
     turn = run.turns[0]
     inherited = [entry for entry in story.inherited if not isinstance(entry, Said)]
     if Missing.USER_MESSAGE in turn.missing:

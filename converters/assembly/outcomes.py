@@ -1,6 +1,7 @@
 """Decides how each tool call and the run as a whole ended, and what of that the telemetry does not say."""
 
 import re
+from operator import attrgetter
 
 from converters.assembly.calls import ask, is_known
 from converters.assembly.pairing import Entry
@@ -18,6 +19,7 @@ _DENIAL = re.compile(
     r"|\b(rejected|denied|declined) by (the |a )?(user|human|reviewer)",
     re.IGNORECASE,
 )
+_ENDING = attrgetter("ending")
 # A search that reports only these found something that the telemetry does not hold.
 _NO_EVIDENCE = {"status", "action", "type", "id", "file_id", "filename", "file_name", "score", "title", "url"}
 
@@ -26,8 +28,9 @@ def settle_calls(story: Story, scope: Scope, last_step: list[Entry]) -> None:
     open_calls = [entry for entry in last_step if type(entry) is Call] if story.answer is None else []
     _end(story, scope, open_calls)
     missing = story.missing
-    resumed = _last_calls(story.inherited) if scope.heads else set()
-    earlier = set(story.inherited) - resumed if scope.heads else set()
+    earlier = set(story.inherited if scope.heads else ())
+    resumed = _last_calls(story.inherited) if earlier else earlier
+    earlier = earlier - resumed
     refused = (ask(scope.heads, "denials") or ()) if resumed else ()
     stopped = set(open_calls) if story.status != "completed" else set()
     for entry in story.response:
@@ -101,6 +104,8 @@ def _recognise_denial(result: Result, error: str | None, was_refused: bool) -> N
 
 
 def _end(story: Story, scope: Scope, open_calls: list[Call]) -> None:
+    if story.answer and not any(map(_ENDING, scope.heads)):
+        return
     response = story.response
     last = response[-1] if response else None
     has_content = Missing.USER_MESSAGE not in story.missing
@@ -112,7 +117,7 @@ def _end(story: Story, scope: Scope, open_calls: list[Call]) -> None:
     elif any(run.ending == "cancelled" for run in runs):
         story.status = "cancelled"
     elif any(span.ending == "paused" for span in scope.members) or any(run.ending == "paused" for run in runs):
-        story.status = "paused" if not story.answer else "completed"
+        story.status = "completed" if story.answer else "paused"
     elif has_top(scope) and any(_awaits_a_person(call) for call in open_calls):
         story.status = "paused"
 

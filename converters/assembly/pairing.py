@@ -14,12 +14,13 @@ Entry = Said | Call | Result
 class Pairing:
     """Takes items in order. Ids may be absent, or reused from step to step."""
 
-    __slots__ = ("_by_id", "_by_name", "_closed")
+    __slots__ = ("_by_id", "_by_name", "_closed", "unanswered")
 
     def __init__(self) -> None:
         self._by_id: dict[str | None, deque[Call]] = {}
         self._by_name: dict[str | None, deque[Call]] = {}
         self._closed = False
+        self.unanswered = 0
 
     def add(self, items: list[Item]) -> list[Entry]:
         """The items less gaps and less the results that found their call."""
@@ -32,6 +33,7 @@ class Pairing:
                 self._by_id.setdefault(item.id, deque()).append(item)
                 self._by_name.setdefault(item.name, deque()).append(item)
                 self._by_name.setdefault(None, deque()).append(item)
+                self.unanswered += 1
                 entries.append(item)
             elif type(item) is Said or (type(item) is Result and not self.answer(item)):
                 entries.append(item)
@@ -48,6 +50,7 @@ class Pairing:
         while waiting:
             if (call := waiting.popleft()).result is None:
                 call.result = result
+                self.unanswered -= 1
                 return True
         return False
 

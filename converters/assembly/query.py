@@ -14,6 +14,9 @@ def read_query(call: ModelCall | None, heads: list[Span], missing: set[Missing])
     """The query, and the steps that the turn had taken before this call, as when it was resumed."""
     sent = messages.read(call.prompt, "user") if call else messages.read(ask(heads, "inputs") or [], "user")
     system = messages.read(ask([*(call.spans if call else ()), *heads[:1]], "system") or [], "system")
+    if sent and type(end := sent[-1]) is Said and end.role == "user" and all(map(is_known, system + sent)):
+        return _with_system(system, sent), []
+
     last = _last_request(sent)
     if last < 0 or GAP in sent[last:] or not is_known(sent[last]):
         sent = _from_agent(sent, heads, missing)
@@ -36,17 +39,22 @@ def read_query(call: ModelCall | None, heads: list[Span], missing: set[Missing])
     if taken and type(taken[-1]) is Said:  # another agent's words, or the start of the answer
         query, taken = [*query, *taken], []
 
-    own = [item for item in query if _is_instruction(item)]
-    if own and system:
-        told = "\n".join(item.text or "" for item in own if type(item) is Said)
-        system = [item for item in system if type(item) is Said and (item.text or "") not in told]
-    instructions = [*system, *own]
+    query = _with_system(system, query)
+    instructions = [item for item in query if _is_instruction(item)]
     may_have_had_some = GAP in query[:1] or not any(map(is_known, sent))
-    if not all(map(is_known, instructions)) or (not instructions and may_have_had_some):
+    if GAP in system or not all(map(is_known, instructions)) or (not instructions and may_have_had_some):
         missing.add(Missing.SYSTEM_PROMPT)
-    if not all(is_known(item) or _is_instruction(item) or type(item) is Call for item in query[: max(last, 0)]):
+    if not all(is_known(item) or _is_instruction(item) or type(item) is Call for item in sent[: max(last, 0)]):
         missing.add(Missing.HISTORY)
-    return [*system, *query], taken
+    return query, taken
+
+
+def _with_system(system: list[Item], sent: list[Item]) -> list[Item]:
+    """Some instrumentations record the instructions both apart and among the messages."""
+    told = "\n".join(
+        [item.text or "" for item in sent if type(item) is Said and item.role not in ("user", "assistant")]
+    )
+    return [item for item in system if not told or (type(item) is Said and (item.text or "") not in told)] + sent
 
 
 def _is_instruction(item: Item) -> bool:

@@ -35,7 +35,7 @@ def tell(scope: Scope, executions: list[Execution], delegates: list[Story]) -> S
         inherited_ids = {entry.id for entry in story.inherited if type(entry) is Call}
         repeats = any(type(entry) is Call and entry.id in inherited_ids for entry in recorded)
         steps, starts = [[] if repeats else steps[0], recorded], [0]
-    elif scope.heads and any(type(entry) is Call and entry.result is None for step in steps for entry in step):
+    elif scope.heads and pairing.unanswered:
         for item in _after_last_request(ask(scope.heads, "outputs")):
             if type(item) is Result:
                 pairing.answer(item)

@@ -1,5 +1,7 @@
 """Writes a finished story as a canonical turn."""
 
+from operator import attrgetter
+
 from converters.assembly import labels
 from converters.assembly.calls import ask, usage_of
 from converters.assembly.offered import offered_tools
@@ -13,21 +15,26 @@ from converters.schema import Missing, Turn
 from converters.spans import Span
 from converters.values import label
 
+_START, _END, _CUT_AT = attrgetter("start"), attrgetter("end"), attrgetter("cut_at")
 _OF_THE_REQUEST = (Missing.SYSTEM_PROMPT, Missing.USER_MESSAGE)
 
 
 def anchor(scope: Scope) -> Span:
     """The span that stands for the turn: its outermost agent's, or the call that gave the answer."""
-    return next((head for head in scope.heads if is_primary(head, scope)), None) or scope.calls[-1].spans[0]
+    return (_primary_heads(scope) or scope.calls[-1].spans)[0]
+
+
+def _primary_heads(scope: Scope) -> list[Span]:
+    return scope.heads if len(scope.heads) < 2 else [head for head in scope.heads if is_primary(head, scope)]
 
 
 def write(scope: Scope, story: Story, trace_id: str, parent: Turn | None, options: Options) -> Turn:
     top, spans, missing = anchor(scope), labels.sources(scope), story.missing
-    own = [head for head in scope.heads if is_primary(head, scope)] or scope.members
+    own = _primary_heads(scope) or scope.members
     # A remote agent has a client's span above its own.
     home = own[-1] if scope.heads and not scope.handed_off else top
     model_spans = story.calls[-1].spans if story.calls else scope.heads
-    cut_at = max((span.cut_at for span in scope.members), default=0)
+    cut_at = max(map(_CUT_AT, scope.members))
     span_id = top.id.hex()
     response, lost = render(story.response, f"call_{span_id}", cut_at)
     query, lost_before = render(story.query, "call_earlier", cut_at)
@@ -35,6 +42,7 @@ def write(scope: Scope, story: Story, trace_id: str, parent: Turn | None, option
         missing |= lost | {what if what in _OF_THE_REQUEST else Missing.HISTORY for what in lost_before}
     definitions, complete = offered_tools(scope, story)
     continued = bool(story.calls and ask(story.calls[0].spans, "continues_response"))
+    has_history = any(message["role"] == "assistant" for message in query)
     if continued:
         missing.add(Missing.HISTORY)
     return Turn.model_validate(
@@ -50,12 +58,12 @@ def write(scope: Scope, story: Story, trace_id: str, parent: Turn | None, option
             "environment": labels.environment(home),
             "model": label(ask(model_spans, "model")),
             "response_id": label(ask(model_spans, "response_id")),
-            "start_time_unix_nano": min(span.start for span in own),
-            "end_time_unix_nano": max(span.end for span in own),
+            "start_time_unix_nano": min(map(_START, own)),
+            "end_time_unix_nano": max(map(_END, own)),
             "usage": _usage(scope),
             "status": story.status,
             "error": story.error,
-            "history_on_server": parent is None and (continued or _is_on_server(scope, story)),
+            "history_on_server": parent is None and not has_history and (continued or _is_on_server(scope, story)),
             "missing": [what for what in Missing if what in missing] if missing else [],
             "remedy": remedy(scope, story, cut_at) if missing else None,
             "tool_definitions": definitions,
@@ -82,7 +90,7 @@ def _usage(scope: Scope) -> dict[str, int | None]:
     counts = [usage_of(call.spans) for call in scope.calls if not call.failed]
     if not counts or (None, None) in counts:
         counts = [usage_of(scope.heads)] if not scope.children else [(None, None)]
-    read, written = [pair[0] for pair in counts], [pair[1] for pair in counts]
+    read, written = zip(*counts, strict=True)
     return {
         "input_tokens": None if None in read else sum(filter(None, read)),
         "output_tokens": None if None in written else sum(filter(None, written)),

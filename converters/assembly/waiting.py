@@ -14,6 +14,8 @@ Wait = Literal["settle", "idle", "open"]
 
 def busy_since(tops: list[Scope], strays: list[Span]) -> int | None:
     """The start of the earliest work whose end has not arrived. What began later may be a sub-agent of it."""
+    if len(tops) < 2 and not strays:
+        return None
     starts = [scope.start for scope in tops if not has_top(scope) and _is_at_work(scope)]
     return min([*starts, *(tool.start for tool in strays if tool.lost_ancestor)], default=None)
 

@@ -45,7 +45,7 @@ _SIGNS = (
 
 def may_hold_genai(data: bytes) -> bool:
     """Spares ordinary traffic from being parsed."""
-    return any(sign in data for sign in _SIGNS)
+    return any(map(data.__contains__, _SIGNS))
 
 
 def classify(span: Span) -> None:

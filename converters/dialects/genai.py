@@ -130,9 +130,10 @@ class GenAI:
         )
 
     def usage(self, span: Span) -> tuple[Any, Any]:
+        get = span.attributes.get
         return (
-            span.first("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-            span.first("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+            get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")),
+            get("gen_ai.usage.output_tokens", get("gen_ai.usage.completion_tokens")),
         )
 
     def model(self, span: Span) -> Any:

@@ -18,7 +18,7 @@ M = TypeVar("M", bound=message.Message)
 OWN_SCOPE = "spanjudge"
 # Every piece repeats its resource and scope, so a huge one would be multiplied by the number of traces.
 MAX_HEADER_BYTES = 16 * 1024
-_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_NO_TRACE, NO_SPAN = bytes(16), bytes(8)
 
 
 class DecodeError(ValueError):
@@ -81,7 +81,7 @@ def event_name(record: LogRecord) -> str:
 
 
 def _is_valid_span(span: Any) -> bool:
-    return len(span_id := span.span_id) == 8 and span_id != _NO_SPAN
+    return len(span_id := span.span_id) == 8 and span_id != NO_SPAN
 
 
 def _is_genai_event(record: LogRecord) -> bool:
