@@ -15,11 +15,12 @@ from evaluators.checks import CHECKS
 from evaluators.results import Label, Level, Result
 
 # A search reads slices of the table, each larger than the last, and gives up its place after this long.
-SEARCH_SECONDS = 0.15
+SEARCH_SECONDS = 0.12
 _FIRST_SLICE, _LARGEST_SLICE = 2_000, 64_000
 # Stored bytes on one page, so that long transcripts make a page shorter and not slower.
 PAGE_BYTES = 1_000_000
 _BATCH = 200
+_LABELS: dict[str, str] = {label[0]: label for label in get_args(Label)}
 _END = 2**63 - 1
 
 _Scope = Callable[[ColumnElement[Any]], ColumnElement[bool]]
@@ -68,7 +69,7 @@ def check_is(check: str, label: str) -> ColumnElement[bool]:
 
 
 def check_label(letters: str, check: str) -> str:
-    return next(label for label in get_args(Label) if label[0] == letters[CHECKS.index(check)])
+    return _LABELS[letters[CHECKS.index(check)]]
 
 
 def results_of(
@@ -85,17 +86,18 @@ def results_of(
 def find(connection: Connection, wanted: Filter, before: int | None, limit: int, *, conversations: bool) -> Page:
     """With `conversations`, only the last matching turn of each."""
     names = evaluators(connection)
-    deadline, top = time.monotonic() + SEARCH_SECONDS, _END if wanted.until is None else seq_at(wanted.until)
+    whole = range(seq_at(wanted.since or 0), _END if wanted.until is None else seq_at(wanted.until))
+    deadline, top = time.monotonic() + SEARCH_SECONDS, min(whole.stop, before or _END)
     seqs: list[int] = []
     size = 0
-    for low, high in _slices(connection, seq_at(wanted.since or 0), min(top, before or _END)):
+    for low, high in _slices(connection, whole.start, top):
         while True:
-            if time.monotonic() > deadline and high != min(top, before or _END):
+            if time.monotonic() > deadline and high != top:
                 return Page(seqs, high)
             query = select(turns.c.seq, turns.c.conversation_seq, turns.c.size)
             query = query.where(*_matching(wanted, names, _between(low, high)))
             rows = connection.execute(query.order_by(turns.c.seq.desc()).limit(limit + 1)).all()
-            last = _last_of(connection, {row[1] for row in rows}, wanted, names, top) if conversations else None
+            last = _last_of(connection, {row[1] for row in rows}, wanted, names, whole) if conversations else None
             for seq, _, row_size in rows:
                 if last is None or seq in last:
                     if len(seqs) == limit or size > PAGE_BYTES:
@@ -133,13 +135,16 @@ def _between(low: int, high: int) -> _Scope:
     return lambda seq: (seq >= low) & (seq < high)
 
 
-def _last_of(connection: Connection, among: Collection[int], wanted: Filter, names: list[str], top: int) -> set[int]:
-    """The last matching turn of each of these conversations."""
+def _last_of(
+    connection: Connection, among: Collection[int], wanted: Filter, names: list[str], whole: range
+) -> set[int]:
+    """The last matching turn of each of these conversations; a sub-agent's only if no other matches."""
     other = turns.alias()
     theirs = select(other.c.seq).where(other.c.conversation_seq.in_(among))
-    query = select(turns.c.conversation_seq, turns.c.seq).where(*_matching(wanted, names, lambda seq: seq.in_(theirs)))
-    rows = sorted(tuple(row) for row in connection.execute(query) if row.seq < top) if among else []
-    return set(dict(rows).values())
+    query = select(turns.c.conversation_seq, turns.c.sub_agent, turns.c.seq)
+    rows = connection.execute(query.where(*_matching(wanted, names, lambda seq: seq.in_(theirs)))) if among else ()
+    ranked = sorted((not row.sub_agent, row.seq, row.conversation_seq) for row in rows if row.seq in whole)
+    return set({conversation: seq for _, seq, conversation in ranked}.values())
 
 
 def _matching(wanted: Filter, names: list[str], scope: _Scope) -> list[ColumnElement[bool]]:
@@ -158,7 +163,7 @@ def _matching(wanted: Filter, names: list[str], scope: _Scope) -> list[ColumnEle
     if label in ("fail", "error"):
         return [*where, has(label)]
     if wanted.level == "conversation" or (evaluator and evaluator not in CHECKS):
-        where.append(has(label) if label else has(*get_args(Label)))
+        where.append(has(label) if label else has(*_LABELS.values()))
     elif label and evaluator:
         where.append(check_is(evaluator, label))
     elif label:

@@ -60,8 +60,8 @@ def labelled_verdicts(connection: Connection) -> dict[Marked, list[LabelledVerdi
                 id=f"{row.trace_id.hex()}/{row.span_id.hex()}",
                 label=passed == row.right,
                 verdict=passed,
-                score=result.get("score"),
-                threshold=result.get("threshold"),
+                score=result.get("score", 1),
+                threshold=result.get("threshold", 1),
                 cluster=str(row.conversation_seq),
                 reason=result.get("reason", ""),
             )

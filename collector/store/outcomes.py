@@ -1,15 +1,17 @@
 """A uniform sample of one evaluator's passes or failures."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import accumulate, count
 from math import isqrt
+from random import Random
 from typing import NamedTuple
 
-from sqlalchemy import Connection, false, null, select, true
+from sqlalchemy import Connection, exists, false, func, null, select, true
 
 from collector.store import trends
 from collector.store.browsing import Filter, check_is
-from collector.store.schema import results, turns
+from collector.store.schema import results, turn_bodies, turns
 from collector.store.sequence import seq_at
 from evaluators.checks import CHECKS
 
@@ -22,7 +24,6 @@ class Outcome(NamedTuple):
     failed: bool
     # How many outcomes this one stands for.
     weight: float
-    size: int
     # None for a check.
     version: str | None
 
@@ -37,25 +38,34 @@ def sample(connection: Connection, wanted: Filter, since: float, until: float, n
     one_failure_in = max(own.failed // _WANTED, of_all.failed // _PASSED_OVER)
     within = replace(wanted, since=since, until=until)
     return sorted(
-        _thinned(connection, within, "pass", one_pass_in) + _thinned(connection, within, "fail", one_failure_in)
+        _every_nth(connection, within, "pass", one_pass_in) + _every_nth(connection, within, "fail", one_failure_in)
     )
 
 
-def _thinned(connection: Connection, wanted: Filter, label: str, one_in: int) -> list[Outcome]:
+def thin(connection: Connection, outcomes: Sequence[Outcome], most: int, most_bytes: int) -> list[Outcome]:
+    """A random few whose bodies can be read quickly. Together they weigh as much as all."""
+    drawn = Random(0).sample(outcomes, min(most, len(outcomes)))
+    lengths = select(turn_bodies.c.seq, func.length(turn_bodies.c.data))
+    sizes = dict(connection.execute(lengths.where(turn_bodies.c.seq.in_([one.seq for one in drawn]))).all())
+    drawn = drawn[: 1 + sum(total < most_bytes for total in accumulate(sizes.get(one.seq, 0) for one in drawn))]
+    return [one._replace(weight=one.weight * len(outcomes) / len(drawn)) for one in drawn]
+
+
+def _every_nth(connection: Connection, wanted: Filter, label: str, one_in: int) -> list[Outcome]:
     stride, evaluator = _prime_from(one_in), wanted.evaluator or ""
     if evaluator in CHECKS and label == "pass":
         seq, where = turns.c.seq, [check_is(evaluator, label), turns.c.late == false(), *wanted.turns_where()]
-        query = select(seq, turns.c.size, null())
+        query = select(seq, true(), null())
     else:
         seq = results.c.turn_seq
         where = [results.c.evaluator == evaluator, results.c.label == label]
         where += [results.c.sample.in_(trends.UNBIASED), results.c.counted == true()]
-        # Correlated, so that no planner starts from the turns.
-        size = select(turns.c.size).where(turns.c.seq == seq, *wanted.turns_where()).scalar_subquery()
-        query = select(seq, size, null() if evaluator in CHECKS else results.c.version)
+        # A column and no condition, so that no planner starts from the turns.
+        own = exists().where(turns.c.seq == seq, *wanted.turns_where())
+        query = select(seq, own, null() if evaluator in CHECKS else results.c.version)
     query = query.where(seq >= seq_at(wanted.since or 0), seq < seq_at(wanted.until or 0), seq % stride == 0, *where)
     rows = connection.execute(query).all()
-    return [Outcome(seq, label == "fail", stride, size, version) for seq, size, version in rows if size is not None]
+    return [Outcome(seq, label == "fail", stride, version) for seq, own, version in rows if own]
 
 
 def _prime_from(least: int) -> int:

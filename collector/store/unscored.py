@@ -41,4 +41,4 @@ def examples(connection: Connection, limit: int) -> list[tuple[str, Skip]]:
 def latest_waiting(connection: Connection) -> str | None:
     query = select(pieces.c.trace_id).where(pieces.c.due_at.is_not(None)).order_by(pieces.c.due_at.desc())
     trace_id = connection.scalar(query.limit(1))
-    return trace_id and trace_id.hex()
+    return bytes(trace_id).hex() if trace_id else None

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from collector.store.packing import digest
 from collector.store.turns import StoredTurn
-from collector.web.rates import Tally, summed, surprise
+from collector.web.rates import Tally, extra_failures, summed, surprise
 from evaluators.results import Result
 from evaluators.subjects import all_messages, steps_in, steps_of
 
@@ -18,6 +19,7 @@ _LEAST_SHARE = 0.1
 _EVERYWHERE = 0.98
 # Between causes that fit the failures equally well, the one that is new comes first.
 _NOVELTY_BONUS = 0.2
+_RIVAL_FIT = 0.9
 # A prompt's line in fewer conversations than this is taken for a detail of one user, such as a name or a time.
 _SHARED_BY = 3
 _LINES_SHOWN = 12
@@ -64,9 +66,20 @@ class Cause:
     before: Presence
     after: Presence
     examples: list[Example]
-    # For a system prompt: against the one that its agent used most before.
+    # True if the causes ranked above it explain its extra failures.
+    bystander: bool = False
+    # For a system prompt: its first line, and how it differs from the one that its agent used most before.
+    first_line: str | None = None
     added_lines: list[str] = field(default_factory=list)
     removed_lines: list[str] = field(default_factory=list)
+
+
+class _Candidate(NamedTuple):
+    fit: float
+    cause: Cause
+    cases: list[Case]
+    # The failure rate at which this group would have left the window's as it was.
+    expected: float
 
 
 def rank_causes(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
@@ -76,36 +89,50 @@ def rank_causes(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
     got worse, a new one, and one that always failed and has grown.
     """
     prompts = _describe([*before, *after])
-    was, now = _tally(before), _tally(after)
-    baseline = was[1] / sum(was)
-    extra = now[1] - baseline * sum(now)
-    earlier, ranked = _by_trait(before), []
-    for trait, cases in _by_trait(after).items():
-        own_was, own = _tally(earlier.get(trait, ())), _tally(cases)
-        rest_was, rest = (was[0] - own_was[0], was[1] - own_was[1]), (now[0] - own[0], now[1] - own[1])
-        # One made-up turn at the baseline, for a rest that was empty.
-        rest_rate = (rest_was[1] + baseline) / (sum(rest_was) + 1)
-        own_extra = min(own[1], extra - (rest[1] - rest_rate * sum(rest)))
-        then, here = _presence(own_was, was), _presence(own, now)
-        failures = [case for case in cases if case.failed]
-        if len(failures) < 2 or not 0 < _LEAST_SHARE * extra <= own_extra or min(then.share, here.share) > _EVERYWHERE:
-            continue
-        # Without a floor, any group could claim that none of its failures were to be expected.
-        floor = min(baseline, (own_was[1] + baseline) / (sum(own_was) + 1)) / 2 or 0.5 / (sum(was) + 1)
-        expected = max((own[1] - own_extra) / sum(own), floor)
-        if expected < own[1] / sum(own):
-            cause = Cause(*trait, own_extra, min(1, own_extra / extra), then, here, _examples(failures))
-            if trait in prompts:
-                _compare_prompts(cause, prompts, before, failures[-1])
-            novelty = max(0, 1 - then.share / here.share)
-            ranked.append((-surprise(own, expected) * (1 + _NOVELTY_BONUS * novelty), trait, cause))
-    return [cause for *_, cause in sorted(ranked)[:_MOST]]
+    was, now, earlier = _tally(before), _tally(after), _by_trait(before)
+    weighed = (
+        _weigh(trait, cases, _tally(earlier.get(trait, ())), was, now) for trait, cases in _by_trait(after).items()
+    )
+    candidates = sorted(filter(None, weighed), key=lambda each: (-each.fit, each.cause.kind, each.cause.value))
+    covered: set[_Trait] = set()
+    for fit, cause, cases, expected in candidates:
+        outside = _tally(case for case in cases if covered.isdisjoint(case.traits))
+        # Two changes that came together cannot be told apart, so neither excuses the other.
+        rival = not cause.before.share and fit > _RIVAL_FIT * candidates[0].fit
+        own_extra = outside[1] - expected * sum(outside)
+        cause.bystander = bool(covered) and not rival and own_extra < 2 * _LEAST_SHARE * extra_failures(was, now)
+        if not cause.bystander:
+            covered.add((cause.kind, cause.value))
+    chosen = sorted(candidates, key=lambda each: each.cause.bystander)[:_MOST]
+    for _, cause, cases, _ in chosen:
+        if (cause.kind, cause.value) in prompts:
+            _compare_prompts(cause, prompts, before, cases[-1])
+    return [each.cause for each in chosen]
+
+
+def _weigh(trait: _Trait, cases: list[Case], own_was: Tally, was: Tally, now: Tally) -> _Candidate | None:
+    own, baseline, extra = _tally(cases), was[1] / sum(was), extra_failures(was, now)
+    rest_was, rest = (was[0] - own_was[0], was[1] - own_was[1]), (now[0] - own[0], now[1] - own[1])
+    # Each with one made-up turn at the baseline, in case it was empty.
+    own_rate, rest_rate = ((tally[1] + baseline) / (sum(tally) + 1) for tally in (own_was, rest_was))
+    own_extra = min(own[1], extra - (rest[1] - rest_rate * sum(rest)))
+    then, here = _presence(own_was, was), _presence(own, now)
+    failures = [case for case in cases if case.failed]
+    if len(failures) < 2 or not 0 < _LEAST_SHARE * extra <= own_extra or min(then.share, here.share) > _EVERYWHERE:
+        return None
+    # Without a floor, any group could claim that none of its failures were to be expected.
+    expected = max((own[1] - own_extra) / sum(own), min(baseline, own_rate) / 2 or 0.5 / (sum(was) + 1))
+    if expected >= own[1] / sum(own):
+        return None
+    fit = surprise(own, expected) * (1 + _NOVELTY_BONUS * max(0, 1 - then.share / here.share))
+    cause = Cause(*trait, own_extra, min(1, own_extra / extra), then, here, _examples(failures))
+    return _Candidate(fit, cause, cases, expected)
 
 
 def rank_components(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
     """Apart from the causes, because a component is a kind of failure and no group of turns."""
     was, now = _tally(before), _tally(after)
-    extra = now[1] - was[1] / sum(was) * sum(now)
+    extra = extra_failures(was, now)
     ranked = []
     for name in sorted({name for case in after for name in case.components}):
         failures = [case for case in after if name in case.components]
@@ -151,6 +178,7 @@ def _compare_prompts(cause: Cause, prompts: dict[_Trait, list[str]], before: Seq
     used = Counter(trait for case in same_agent for trait in case.traits if trait in prompts)
     lines, usual = prompts[own], prompts[used.most_common(1)[0][0]] if used else []
     known, kept = set(usual), set(lines)
+    cause.first_line = lines[0]
     cause.added_lines = [line for line in lines if line not in known][:_LINES_SHOWN]
     cause.removed_lines = [line for line in usual if line not in kept][:_LINES_SHOWN]
 

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import accumulate
-from random import Random
 
 from collector.store import outcomes, schema, trends, turns
 from collector.store.browsing import Filter, results_of
@@ -14,19 +12,19 @@ from collector.store.sequence import time_of
 from collector.store.trends import Buckets
 from collector.web.causes import Case, Cause, rank_causes, rank_components
 from collector.web.overview import DEFAULT_SECONDS, component_names, points_of
-from collector.web.rates import Rate, Tally, evidence_of_drop, likeliest_drop, summed
+from collector.web.rates import Rate, Tally, evidence_of_drop, extra_failures, likeliest_drop, summed
 from collector.web.visit import Visit, moment
 from evaluators.results import Result
 
 # Of the failures and of the passes of each window: how many turns are opened, and how many stored bytes.
-CASES, _CASE_BYTES = 120, 600_000
+_CASES, _CASE_BYTES = 150, 500_000
 _RECENT_SECONDS = 3 * 3600
 _SHORTEST_BASELINE_SECONDS = 30 * 60
 # Past this many verdicts around a drop, its minute or hour is exact enough.
 _REFINED_UP_TO = 50_000
 # About three standard deviations.
 _CLEAR_EVIDENCE = 5
-_POINTS = 60
+_POINTS = 40
 
 
 @dataclass(slots=True)
@@ -134,13 +132,12 @@ def _compare(visit: Visit, wanted: Filter, start: float, split: float, until: fl
     before = outcomes.sample(visit.connection, wanted, start, split, visit.now)
     after = outcomes.sample(visit.connection, wanted, split, until, visit.now)
     found = Changes(wanted.evaluator, _window(start, split, before), _window(split, until, after))
-    steps: list[list[Outcome]] = [[] for _ in range(min(_POINTS, max(4, len(before + after) // 15)))]
+    steps: list[list[Outcome]] = [[] for _ in range(min(_POINTS, max(4, len(before + after) // 30)))]
     for outcome in before + after:
         steps[min(len(steps) - 1, int((time_of(outcome.seq) - start) / (until - start) * len(steps)))].append(outcome)
     found.points = [_effective(step) for step in steps]
     if before and after:
-        was, now = _tally(before), _tally(after)
-        found.extra_failures = max(0, now[1] - was[1] / sum(was) * sum(now))
+        found.extra_failures = max(0, extra_failures(_tally(before), _tally(after)))
         found.clear = evidence_of_drop(_effective(before), _effective(after)) > _CLEAR_EVIDENCE
         found.estimated = any(outcome.weight > 1 for outcome in before + after)
     if found.extra_failures:
@@ -179,9 +176,7 @@ def _cases(visit: Visit, wanted: Filter, sample: Sequence[Outcome]) -> list[Case
     chosen: dict[int, Outcome] = {}
     for failed in (True, False):
         alike = [outcome for outcome in sample if outcome.failed == failed]
-        drawn = Random(0).sample(alike, min(CASES, len(alike)))
-        drawn = drawn[: 1 + sum(size < _CASE_BYTES for size in accumulate(outcome.size for outcome in drawn))]
-        chosen |= {one.seq: one._replace(weight=one.weight * len(alike) / len(drawn)) for one in drawn}
+        chosen |= {one.seq: one for one in outcomes.thin(visit.connection, alike, _CASES, _CASE_BYTES)}
     own: dict[int, Result] = {}
     components = defaultdict(list)
     for seq, result in results_of(visit.connection, [seq for seq in chosen if chosen[seq].failed], ["fail"]):

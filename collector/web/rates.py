@@ -48,6 +48,11 @@ def evidence_of_drop(before: Tally, after: Tally) -> float:
     return surprise(before, pooled) + surprise(after, pooled)
 
 
+def extra_failures(before: Tally, after: Tally) -> float:
+    """How many more there were than at the earlier rate."""
+    return after[1] - before[1] / sum(before) * sum(after)
+
+
 def summed(tallies: Iterable[Tally]) -> Tally:
     passed = failed = 0.0
     for more_passed, more_failed in tallies:

@@ -100,8 +100,11 @@ def of_turn(runtime: Runtime, stored: StoredTurn, results: Sequence[Result], *, 
         return State.of("judging")
     if any(result.label == "error" for result in {result.evaluator: result for result in results}.values()):
         return State.of("judge_error")
-    if stored.skip is Skip.CONTENT_OFF or {Missing.ANSWER, Missing.USER_MESSAGE}.issubset(turn.missing):
+    if {Missing.ANSWER, Missing.USER_MESSAGE}.issubset(turn.missing):
         return State.of(Skip.CONTENT_OFF, remedy=turn.remedy)
+    if Missing.ANSWER in turn.missing and turn.status == "completed":
+        explanation = "Its answer never arrived, or was not recorded, so whatever needs it is not applicable."
+        return State.of(Skip.UNFINISHED, explanation=explanation, remedy=turn.remedy)
     if stored.skip and not any(result.name in judged for result in results):
         return State.of(stored.skip)
     if not runtime.settings.judge.model:
