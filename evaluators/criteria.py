@@ -51,7 +51,7 @@ class Criterion(BaseModel):
 
     type: Literal["azure_ai_evaluator"] | None = None
     # Defaults to the evaluator's own name.
-    name: str = Field(default="", max_length=100)
+    name: str = Field(default="", max_length=100, pattern=r"^[^\x00-\x1f]*$")
     # `builtin.NAME`, `NAME`, `FILE.yaml` or `FILE.py:FUNCTION`.
     evaluator_name: str = Field(min_length=1)
     # Foundry's catalogue version. Ours is derived from the rubric.

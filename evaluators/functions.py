@@ -7,6 +7,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from evaluators.subjects import Subject, all_messages, as_json, graded, last_tex
 from evaluators.triage import given
 
 TIMEOUT_SECONDS = 30
+CALLS_AT_ONCE = 16
 
 # The arguments that a function can ask for by name, and what each depends on.
 _SUPPLIED: dict[str, tuple[Any, tuple[Missing, ...]]] = {
@@ -44,6 +46,9 @@ class UserFunction:
             raise CriteriaError(f"{path} has no function {name}; write FILE.py:FUNCTION")
         self._function = function
         self._fixed = parameters
+        # Its own threads, so that a slow function holds up nothing else. Waiting for one is not timed.
+        self._threads = ThreadPoolExecutor(CALLS_AT_ONCE, name)
+        self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
         signature = inspect.signature(function)
         try:
             signature.bind_partial(**parameters)
@@ -74,8 +79,8 @@ class UserFunction:
                 supplied = ", ".join(_SUPPLIED)
                 return Verdict(None, f"There is no input {parameter.name}. Always supplied: {supplied}.")
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                returned = await asyncio.to_thread(self._call, arguments)
+            async with self._turns, asyncio.timeout(TIMEOUT_SECONDS):
+                returned = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, arguments)
                 return _verdict(await returned if inspect.isawaitable(returned) else returned, worst_and_best)
         except Exception as error:
             return Verdict(None, f"The function failed: {error!r}"[:300], error="evaluator_error")

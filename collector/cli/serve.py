@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 
 from collector.cli.options import Config
 
@@ -29,8 +30,16 @@ def serve(config: Config = None) -> None:
                 log.info("running the checks only; set judge.model to add a judge")
             await service.stop.wait()
             log.info("stopping")
+            _exit_within(settings.shutdown_seconds + 1)
 
     uvloop.run(run())
+
+
+def _exit_within(seconds: float) -> None:
+    """Python waits for its threads, and one may hang in the store or in a user's function. Nothing is lost by this."""
+    timer = threading.Timer(seconds, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def prepare_process(level: int) -> None:

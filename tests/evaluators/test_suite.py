@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -331,3 +332,15 @@ def test_users_functions(tmp_path):
     assert (results["brief"].reason, results["equal"].details) == ("16 characters", {"seen": "It is 4 degrees."})
     lacking = evaluate(None, turn(missing=[Missing.ANSWER]), *criteria[:2])
     assert set(labels(lacking).values()) == {"not_applicable"}
+
+
+def test_waiting_for_a_thread_does_not_count_against_a_function(tmp_path, monkeypatch):
+    monkeypatch.setattr("evaluators.functions.TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("evaluators.functions.CALLS_AT_ONCE", 1)
+    (tmp_path / "slow.py").write_text("import time\ndef slow():\n    time.sleep(0.02)\n    return True")
+    suite = Suite([criterion_for(f"{tmp_path}/slow.py")], JudgeSettings())
+
+    async def many():
+        return await asyncio.gather(*[suite.evaluate(turn()) for _ in range(70)])
+
+    assert {evaluation.results[0].label for evaluation in asyncio.run(many())} == {"pass"}
