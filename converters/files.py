@@ -1,16 +1,15 @@
 """Turns and conversations from OTLP files, by the same steps as the collector takes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from converters.assembly import Note, Options, Run, Unconvertible, assemble, resolve
 from converters.conversation import join, needs_previous, with_history
-from converters.otlp.files import is_otlp, read_pieces
+from converters.otlp.files import OnProblem, Skipped, is_otlp, read_pieces
 from converters.schema import Conversation, Turn
 
-__all__ = ["is_otlp", "read_conversations", "read_turns", "turns_of"]
+__all__ = ["Skipped", "is_otlp", "read_conversations", "read_turns", "turns_of"]
 
-OnProblem = Callable[[str], None]
 _EXPLANATIONS = {
     "too_large": "it is past the limit on a trace's size",
     "parent_cycle": "its spans are each other's parents",
@@ -36,7 +35,7 @@ def turns_of(traces: dict[bytes, list[tuple[bool, bytes]]], options: Options, on
         try:
             assembly = assemble(pieces, options)
         except Unconvertible as error:
-            on_problem(f"trace {trace_id.hex()}: {error.reason}: {_EXPLANATIONS[error.reason]}")
+            on_problem(_skipped(trace_id, error.reason))
             continue
         for note in assembly.notes:
             notes.setdefault(note.key, []).append(note)
@@ -44,7 +43,7 @@ def turns_of(traces: dict[bytes, list[tuple[bool, bytes]]], options: Options, on
             if run.turns:
                 runs.append(run)
             elif run.skip in _EXPLANATIONS:
-                on_problem(f"trace {trace_id.hex()}: {run.skip}: {_EXPLANATIONS[run.skip]}")
+                on_problem(_skipped(trace_id, run.skip))
 
     runs = [resolve(run, [note for key in run.wants for note in notes.get(key, ())]) for run in runs]
     families = sorted((run.turns for run in runs if run.turns), key=lambda f: (f[0].start_time_unix_nano, f[0].id))
@@ -63,6 +62,10 @@ def read_conversations(paths: Iterable[Path], options: Options, on_problem: OnPr
         if turn.parent_turn is None:
             grouped.setdefault(_conversation_of(turn), []).append(turn)
     return map(join, grouped.values())
+
+
+def _skipped(trace_id: bytes, reason: str) -> Skipped:
+    return Skipped(f"trace {trace_id.hex()}: {reason}: {_EXPLANATIONS[reason]}")
 
 
 def _conversation_of(turn: Turn) -> tuple[str | None, ...]:

@@ -24,7 +24,7 @@ def convert(
 ) -> None:
     """Turn OTLP files into turn or conversation records, as JSON Lines on standard output."""
     from collector.settings import load_settings
-    from converters.files import read_conversations, read_turns
+    from converters.files import Skipped, read_conversations, read_turns
 
     if absent := [path for path in paths if not path.exists()]:
         raise UserError(f"{absent[0]}: no such file or folder")
@@ -32,8 +32,7 @@ def convert(
 
     def report(problem: str) -> None:
         nonlocal unreadable
-        # A trace that is skipped is a fact about the telemetry. A file that cannot be read is a failure.
-        unreadable += not problem.startswith("trace ")
+        unreadable += not isinstance(problem, Skipped)
         print(f"spanjudge: {problem}", file=sys.stderr)
 
     # Conversion makes no reference cycles, and looking for them at the default pace doubles its time on large input.

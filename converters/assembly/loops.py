@@ -65,7 +65,7 @@ def _follows(call: ModelCall, previous: ModelCall) -> bool:
         return bool(call.results) and previous.answer is None and (not previous.outputs or GAP in previous.outputs)
     if call.results:
         return not (call.results[0].id and any(request.id for request in previous.requests))
-    if not call.prompt or GAP in call.prompt:
+    if not call.prompt or GAP in call.prompt or (call.question and call.question == previous.question):
         return True
     # Some loops pass results back as a user's text.
     return any(type(item) is Call for item in call.last_spoken)

@@ -56,7 +56,7 @@ class OpenInference(LangChainAware):
                 system = [m for m in found[:1] if m["role"] == "system" and mapping(raw[0]).get("role") != "system"]
                 return raw if "lc" in mapping(raw[0]) else [*system, *raw]
             found = _with_state(span, found) if found else raw or []
-        return smolagents.without_prose_steps(found) or None
+        return smolagents.without_prose_steps(found, span.cut_at) or None
 
     def outputs(self, span: Span) -> Messages:
         if found := super().outputs(span):

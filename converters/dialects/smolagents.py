@@ -18,18 +18,18 @@ def tools(span: Span) -> list[Any]:
     return [*sequence(span.attributes["smolagents.tools_names"]), *sub_agents]
 
 
-def _without_preamble(message: Any) -> Any:
+def _without_preamble(message: Any, cut_at: int) -> Any:
     """A sub-agent's task is wrapped in instructions, and is kept as it was sent."""
     match message:
         case {"role": "user", "content": [{"text": str(text)} as part, *rest]} if text.startswith(_NEW_TASK):
-            if "\n---\nTask:\n" not in text:
+            if "\n---\nTask:\n" not in text and len(text) != cut_at:
                 return message | {"content": [part | {"text": text.removeprefix(_NEW_TASK)}, *rest]}
     return message
 
 
-def without_prose_steps(messages: list[Any]) -> list[Any]:
+def without_prose_steps(messages: list[Any], cut_at: int) -> list[Any]:
     """Earlier tasks' steps become calls, results and answers. The current task's are better told by their spans."""
-    messages = list(map(_without_preamble, messages))
+    messages = [_without_preamble(message, cut_at) for message in messages]
     roles = [message.get("role") if type(message) is dict else None for message in messages]
     if "tool-response" not in roles:
         return messages

@@ -35,6 +35,10 @@ _UNREADABLE = (OSError, EOFError, zlib.error, ValueError)
 OnProblem = Callable[[str], None]
 
 
+class Skipped(str):
+    """A problem with some of the telemetry in a file, as against a file or a line that cannot be read."""
+
+
 def is_otlp(path: Path) -> bool:
     """Tells telemetry from dataset rows by how the file begins. A folder is telemetry if any file in it is."""
     if path.is_dir():
@@ -48,7 +52,7 @@ def is_otlp(path: Path) -> bool:
 
 def read_pieces(paths: Iterable[Path], on_problem: OnProblem) -> Iterator[Piece]:
     """A file or a line that cannot be read is reported, and the rest go on."""
-    for given in paths:
+    for given in map(Path, paths):
         files = list(filter(is_otlp, _files_in(given))) if given.is_dir() else [given]
         if not files:
             on_problem(f"{given}: no OTLP files in this folder")
@@ -56,7 +60,7 @@ def read_pieces(paths: Iterable[Path], on_problem: OnProblem) -> Iterator[Piece]
             try:
                 for split in _splits(path, on_problem):
                     if split.invalid:
-                        on_problem(f"{path}: {split.invalid} spans lack a valid trace or span id (hex, in JSON)")
+                        on_problem(Skipped(f"{path}: {split.invalid} spans lack a valid id (in JSON, ids are hex)"))
                     yield from split.pieces
             except _UNREADABLE as error:
                 on_problem(f"{path}: {getattr(error, 'strerror', None) or error}")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from converters.assembly import Options
 from converters.files import turns_of
+from converters.otlp import decode_traces
 from converters.values import decoded
 from tests.converters import recordings
 from tests.converters.traces import told
@@ -152,3 +153,25 @@ def test_order_batching_and_duplication_change_nothing(name, random):
             data = pieces.pop()[1] + data
         pieces.append((logs, data))
     assert list(turns_of(traces, Options(), pytest.fail)) == recordings.turns(name)
+
+
+@pytest.mark.parametrize("name", SCRIPTED)
+@pytest.mark.parametrize("limit", [100, 600])
+def test_a_limit_on_attribute_length_never_makes_a_turn_wrong_in_silence(name, limit):
+    traces = {}
+    for trace_id, logs, data in recordings.singles(name):
+        traces.setdefault(trace_id, []).append((logs, data if logs else cut(data, limit)))
+    for turn, original in zip(turns_of(traces, Options(), pytest.fail), recordings.turns(name), strict=True):
+        assert turn.status == original.status
+        assert "user_message" in turn.missing or turn.query[-1] == original.query[-1]
+        assert "answer" in turn.missing or turn.response[-1] == original.response[-1]
+        assert "tool_calls" in turn.missing or len(parts(turn, "tool_call")) == len(parts(original, "tool_call"))
+
+
+def cut(data, limit):
+    request = decode_traces(data)
+    span = request.resource_spans[0].scope_spans[0].spans[0]
+    for pair in (pair for holder in (span, *span.events) for pair in holder.attributes):
+        if len(pair.value.string_value) > limit:
+            pair.value.string_value = pair.value.string_value[:limit]
+    return request.SerializeToString()
