@@ -14,12 +14,13 @@ def rebuild(calls: list[ModelCall], tools: list[Span]) -> tuple[list[Scope], lis
     by_request: dict[str | None, Scope] = {}
     by_parent: dict[bytes, Scope] = {}
     placed: list[tuple[ModelCall, Scope]] = []
+    tool_starts = sorted(tool.start for tool in tools if tool.kind is Kind.TOOL)
     for call in sorted(calls, key=lambda call: in_time(call.spans[0])):
         parent = call.spans[0].parent_id
         loop = _awaiting(call, by_request)
         if loop is None:
             previous = by_parent.get(parent) or (loops[-1] if loops else None)
-            loop = previous if previous and _follows(call, previous.calls[-1]) else None
+            loop = previous if previous and _follows(call, previous.calls[-1], tool_starts) else None
         if loop is None:
             loops.append(loop := Scope(start=call.start, first_call=call))
         loop.calls.append(call)
@@ -53,7 +54,7 @@ def _awaiting(call: ModelCall, by_request: dict[str | None, Scope]) -> Scope | N
     return None
 
 
-def _follows(call: ModelCall, previous: ModelCall) -> bool:
+def _follows(call: ModelCall, previous: ModelCall, tool_starts: list[int]) -> bool:
     """For calls that no id links: retries, providers without call ids, and content that was not recorded."""
     if previous.start < call.start < previous.end - 1_000_000:
         return False
@@ -61,6 +62,8 @@ def _follows(call: ModelCall, previous: ModelCall) -> bool:
         return call.question == previous.question
     if call.lost_its_end:
         return previous.answer is None and call.spans[0].parent_id == previous.spans[0].parent_id
+    if not previous.outputs and bisect_right(tool_starts, previous.start) < bisect_right(tool_starts, call.start):
+        return True
     if not previous.asks_for_tools:
         return bool(call.results) and previous.answer is None and (not previous.outputs or GAP in previous.outputs)
     if call.results:

@@ -16,7 +16,7 @@ from converters.spans import Kind, Span
 _DENIAL = re.compile(
     r"\btool (call|execution|use)( invocation)? (was |is |has been )?(denied|rejected|not approved)"
     r"|\b(user|human|reviewer) (has )?(rejected|denied|declined) (the|this) (tool|call|action|request)"
-    r"|\b(rejected|denied|declined) by (the |a )?(user|human|reviewer)",
+    r"|\b(rejected|denied|declined) by (the |a )?(user|human|reviewer)(?![\w-])",
     re.IGNORECASE,
 )
 _ENDING = attrgetter("ending")

@@ -50,6 +50,17 @@ def test_interleaved_loops_under_one_parent_stay_apart():
     assert all(turn.missing == ["tool_status"] and "execute_tool" in turn.remedy for turn in turns)
 
 
+def test_without_content_or_an_agent_a_tool_between_two_calls_joins_them():
+    trace = Trace()
+    root = trace.span()
+    trace.chat(root, None, None)
+    trace.tool(root, "c1", None, error="down")
+    trace.chat(root, None, None)
+    [turn] = convert(trace)
+    assert told(turn.response) == "weather() | = down (failed)"
+    assert "CAPTURE_MESSAGE_CONTENT" in turn.remedy
+
+
 def test_a_loop_without_a_common_parent_is_one_turn_with_all_its_usage():
     first, last = Trace(), Trace()
     step = first.chat(None, [user("Weather?")], asks("c1"))
