@@ -56,20 +56,17 @@ def _report(call: ModelCall, lone: bool) -> list[Any]:
     return [span.id.hex(), span.start, span.end, call.response_id, lone, digest(span.library) if lone else None]
 
 
-def _answer_keys(call: ModelCall, *offsets: int) -> list[str]:
+def _reply_keys(kind: str, call: ModelCall, *offsets: int) -> list[str]:
     """The key holds the time, or a common answer such as "yes" would gather notes without end."""
-    if not call.answer:
+    subject = (call.answer or "").strip() if kind == "answer" else call.response_id
+    if not subject:
         return []
-    key = _key("answer", _service(call), call.answer.strip())
+    key = _key(kind, _service(call), subject)
     return [f"{key}:{call.start // _MOMENT_NANOS + offset}" for offset in offsets]
 
 
-def _response_keys(call: ModelCall) -> list[str]:
-    return [_key("response", _service(call), response_id)] if (response_id := call.response_id) else []
-
-
 def _step_key(service: str | None, call: Call) -> str:
-    return _key("step", service, f"{call.id} {call.name}")
+    return _key("step", service, f"{call.id} {call.name} {call.arguments}")
 
 
 def notes_on_calls(scope: Scope, trace_id: bytes, lone: bool) -> list[Note]:
@@ -83,11 +80,11 @@ def notes_on_calls(scope: Scope, trace_id: bytes, lone: bool) -> list[Note]:
                 )
             continue
         if lone:
-            keys = _response_keys(call) or _answer_keys(call, 0)
+            keys = _reply_keys("response", call, 0) or _reply_keys("answer", call, 0)
         elif call.spans[0].dialects[0].detached:
-            keys = _answer_keys(call, 0) + _response_keys(call)
+            keys = _reply_keys("answer", call, 0) + _reply_keys("response", call, 0)
         else:
-            keys = _answer_keys(call, 0) or _response_keys(call)
+            keys = _reply_keys("answer", call, 0) or _reply_keys("response", call, 0)
         notes += [Note(key, trace_id, _report(call, lone)) for key in keys]
     return notes
 
@@ -96,7 +93,8 @@ def notes_on_pause(turn: Turn, story: Story, trace_id: bytes) -> list[Note]:
     waiting = [entry.id for entry in story.response if type(entry) is Call and entry.result is None and entry.id]
     if Missing.USER_MESSAGE in turn.missing:
         return []
-    paused = turn.model_dump_json(exclude={"tool_definitions", "attributes"})
+    record = turn.model_dump_json(exclude={"tool_definitions", "attributes"})
+    paused = [turn.id, turn.conversation_id, turn.start_time_unix_nano, record]
     return [Note(_key("paused", turn.service, call_id), trace_id, paused, lasting=True) for call_id in waiting[:4]]
 
 
@@ -111,7 +109,7 @@ def add_wants(run: Run, scope: Scope, story: Story) -> None:
         run.wants += [_step_key(turn.service, call) for call in inherited if type(call) is Call and call.opens_step]
     if run.lone:
         run.report = _report(scope.calls[0], lone=True)
-        run.wants += _answer_keys(scope.calls[0], -1, 0, 1) + _response_keys(scope.calls[0])
+        run.wants += [key for kind in ("answer", "response") for key in _reply_keys(kind, scope.calls[0], -1, 0, 1)]
 
 
 def resolve(run: Run, notes: Sequence[Note]) -> Run:
@@ -132,16 +130,16 @@ def resolve(run: Run, notes: Sequence[Note]) -> Run:
     turn = run.turns[0]
     if "step" in of_kind:
         turn = _with_steps(turn, of_kind["step"])
-    paused = [Turn.model_validate_json(value) for values in of_kind.get("paused", ()) for value in values]
-    if before := [p for p in paused if (p.start_time_unix_nano or 0) <= (turn.start_time_unix_nano or 0)]:
-        # Some models reuse call ids, and another conversation's request must never be taken for this one's.
-        same = [
-            p
-            for p in before
-            if p.conversation_id == turn.conversation_id or None in (p.conversation_id, turn.conversation_id)
-        ]
-        if len({p.id for p in same}) == 1:
-            turn = resumed(turn, same[0])
+    paused = {
+        turn_id: record
+        for values in of_kind.get("paused", ())
+        for turn_id, conversation_id, start, record in values
+        if start <= turn.start_time_unix_nano
+        and turn.conversation_id in (None, conversation_id or turn.conversation_id)
+    }
+    # Some models reuse call ids, and another user's request must never be taken for this one's.
+    if len(paused) == 1:
+        turn = resumed(turn, Turn.model_validate_json(*paused.values()))
     return replace(run, turns=[turn, *run.turns[1:]])
 
 

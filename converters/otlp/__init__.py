@@ -16,6 +16,7 @@ from converters.values import label
 M = TypeVar("M", bound=message.Message)
 
 OWN_SCOPE = "spanjudge"
+MAX_ITEMS = 500_000
 # Every piece repeats its resource and scope, so a huge one would be multiplied by the number of traces.
 MAX_HEADER_BYTES = 16 * 1024
 _NO_TRACE, NO_SPAN = bytes(16), bytes(8)
@@ -45,11 +46,26 @@ class Split:
 
 
 def decode_traces(body: bytes, *, json: bool = False) -> ExportTraceServiceRequest:
-    return _decode(body, ExportTraceServiceRequest, json)
+    request = _decode(body, ExportTraceServiceRequest, json)
+    _check_count(request.resource_spans, "scope_spans", "spans")
+    return request
 
 
 def decode_logs(body: bytes, *, json: bool = False) -> ExportLogsServiceRequest:
-    return _decode(body, ExportLogsServiceRequest, json)
+    request = _decode(body, ExportLogsServiceRequest, json)
+    _check_count(request.resource_logs, "scope_logs", "log_records")
+    return request
+
+
+def _check_count(resources: Any, scopes: str, items: str) -> None:
+    """An empty span takes two bytes, so the limit on size alone would let in millions."""
+    found = len(resources)
+    for resource in resources:
+        found += len(groups := getattr(resource, scopes))
+        if found <= MAX_ITEMS:
+            found += sum([len(getattr(group, items)) for group in groups])
+        if found > MAX_ITEMS:
+            raise DecodeError(f"more than {MAX_ITEMS:,} resources, scopes and {items.replace('_', ' ')}")
 
 
 def _decode(body: bytes, kind: type[M], json: bool) -> M:

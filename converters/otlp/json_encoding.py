@@ -17,6 +17,7 @@ _Field = tuple[str, bool, Any, Callable[[Any], Any]]
 
 # Protobuf's binary parser stops at 100 levels, and what is accepted here is parsed by it later.
 MAX_DEPTH = 96
+MAX_CONTAINERS = 4_000_000
 
 
 class Malformed(ValueError):
@@ -24,6 +25,9 @@ class Malformed(ValueError):
 
 
 def parse(body: bytes, kind: type[M]) -> M:
+    # Each takes three bytes here and about thirty times as many once parsed.
+    if len(body) > MAX_CONTAINERS and body.count(b"{") + body.count(b"[") > MAX_CONTAINERS:
+        raise Malformed(f"it has more than {MAX_CONTAINERS:,} objects and arrays")
     return build(load(body), kind)
 
 

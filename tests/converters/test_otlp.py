@@ -99,6 +99,13 @@ def test_bad_protobuf_is_refused():
         decode_traces(b"\n\xff\xff")
 
 
+def test_a_flood_of_empty_messages_is_refused():
+    with pytest.raises(DecodeError, match="more than 500,000"):
+        decode_traces(b"\n\0" * 500_001)
+    with pytest.raises(DecodeError, match="more than 4,000,000"):
+        decode_traces(b'{"resourceSpans": [' + b"{}," * 4_000_000 + b"{}]}", json=True)
+
+
 def test_each_trace_gets_one_piece_with_its_resources():
     one, other, again = Trace("a"), Trace("b"), Trace("c")
     again.id = one.id
