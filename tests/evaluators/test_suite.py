@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from converters.schema import Missing
 from evaluators.criteria import Criterion, criterion_for
+from evaluators.judge.settings import JudgeSettings
 from evaluators.rubric import built_in_names
-from evaluators.suite import CriteriaError
+from evaluators.suite import CriteriaError, Suite
 from tests.evaluators.transcripts import (
     agent,
     call,
