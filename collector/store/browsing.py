@@ -20,7 +20,6 @@ _FIRST_SLICE, _LARGEST_SLICE = 2_000, 64_000
 # Stored bytes on one page, so that long transcripts make a page shorter and not slower.
 PAGE_BYTES = 1_000_000
 _BATCH = 200
-_LABELS: dict[str, str] = {label[0]: label for label in get_args(Label)}
 _END = 2**63 - 1
 
 _Scope = Callable[[ColumnElement[Any]], ColumnElement[bool]]
@@ -66,10 +65,6 @@ def evaluators(connection: Connection) -> list[str]:
 
 def check_is(check: str, label: str) -> ColumnElement[bool]:
     return func.substr(turns.c.checks, CHECKS.index(check) + 1, 1) == label[0]
-
-
-def check_label(letters: str, check: str) -> str:
-    return _LABELS[letters[CHECKS.index(check)]]
 
 
 def results_of(
@@ -141,9 +136,13 @@ def _last_of(
     """The last matching turn of each of these conversations; a sub-agent's only if no other matches."""
     other = turns.alias()
     theirs = select(other.c.seq).where(other.c.conversation_seq.in_(among))
-    query = select(turns.c.conversation_seq, turns.c.sub_agent, turns.c.seq)
-    rows = connection.execute(query.where(*_matching(wanted, names, lambda seq: seq.in_(theirs)))) if among else ()
-    ranked = sorted((not row.sub_agent, row.seq, row.conversation_seq) for row in rows if row.seq in whole)
+    seqs = [seq for seq in connection.scalars(theirs) if seq in whole] if among else []
+    if not seqs:
+        return set()
+    # The range is for PostgreSQL, which would read every failure there is before it looks at the subquery.
+    where = _matching(wanted, names, lambda seq: _between(min(seqs), max(seqs) + 1)(seq) & seq.in_(theirs))
+    rows = connection.execute(select(turns.c.conversation_seq, turns.c.sub_agent, turns.c.seq).where(*where))
+    ranked = sorted((not row.sub_agent, row.seq, row.conversation_seq) for row in rows)
     return set({conversation: seq for _, seq, conversation in ranked}.values())
 
 
@@ -163,7 +162,7 @@ def _matching(wanted: Filter, names: list[str], scope: _Scope) -> list[ColumnEle
     if label in ("fail", "error"):
         return [*where, has(label)]
     if wanted.level == "conversation" or (evaluator and evaluator not in CHECKS):
-        where.append(has(label) if label else has(*_LABELS.values()))
+        where.append(has(label) if label else has(*get_args(Label)))
     elif label and evaluator:
         where.append(check_is(evaluator, label))
     elif label:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import Connection, and_, delete, select
 
-from collector.store.browsing import check_label
 from collector.store.database import upsert
 from collector.store.schema import marks, results, turns
 from collector.store.turns import StoredTurn
@@ -46,24 +45,26 @@ def labelled_verdicts(connection: Connection) -> dict[Marked, list[LabelledVerdi
     same = and_(*(results.c[name] == marks.c[name] for name in ("turn_seq", "evaluator", "version")))
     query = (
         select(marks.c.evaluator, marks.c.version, marks.c.right, results.c.record)
-        .add_columns(turns.c.trace_id, turns.c.span_id, turns.c.conversation_seq, turns.c.checks)
+        .add_columns(turns.c.trace_id, turns.c.span_id, turns.c.conversation_seq)
         .select_from(marks.join(turns, turns.c.seq == marks.c.turn_seq).outerjoin(results, same))
         .order_by(marks.c.marked_at.desc())
     )
     found = defaultdict(list)
     for row in connection.execute(query).all():
         # A check that passed has no row of its own.
-        result = orjson.loads(row.record) if row.record else {"label": check_label(row.checks, row.evaluator)}
-        passed = result["label"] == "pass"
+        result: dict[str, Any] = (
+            orjson.loads(row.record) if row.record else {"passed": True, "score": 1, "threshold": 1, "reason": ""}
+        )
+        passed = result["passed"]
         found[Marked(row.evaluator, row.version)].append(
             LabelledVerdict(
                 id=f"{row.trace_id.hex()}/{row.span_id.hex()}",
                 label=passed == row.right,
                 verdict=passed,
-                score=result.get("score", 1),
-                threshold=result.get("threshold", 1),
+                score=result["score"],
+                threshold=result["threshold"],
                 cluster=str(row.conversation_seq),
-                reason=result.get("reason", ""),
+                reason=result["reason"],
             )
         )
     return dict(found)

@@ -7,7 +7,7 @@ from math import isqrt
 from random import Random
 from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, false, func, null, select, true
+from sqlalchemy import Connection, false, func, null, select, true
 
 from collector.store import trends
 from collector.store.browsing import Filter, check_is
@@ -52,20 +52,20 @@ def thin(connection: Connection, outcomes: Sequence[Outcome], most: int, most_by
 
 
 def _every_nth(connection: Connection, wanted: Filter, label: str, one_in: int) -> list[Outcome]:
-    stride, evaluator = _prime_from(one_in), wanted.evaluator or ""
+    stride, evaluator, own = _prime_from(one_in), wanted.evaluator or "", wanted.turns_where()
     if evaluator in CHECKS and label == "pass":
-        seq, where = turns.c.seq, [check_is(evaluator, label), turns.c.late == false(), *wanted.turns_where()]
-        query = select(seq, true(), null())
+        scanned = turns.alias()
+        seq, where = scanned.c.seq, [scanned.c.agent == wanted.agent] if wanted.agent else []
+        own += [check_is(evaluator, label), turns.c.late == false()]
     else:
-        seq = results.c.turn_seq
-        where = [results.c.evaluator == evaluator, results.c.label == label]
+        seq, where = results.c.turn_seq, [results.c.evaluator == evaluator, results.c.label == label]
         where += [results.c.sample.in_(trends.UNBIASED), results.c.counted == true()]
-        # A column and no condition, so that no planner starts from the turns.
-        own = exists().where(turns.c.seq == seq, *wanted.turns_where())
-        query = select(seq, own, null() if evaluator in CHECKS else results.c.version)
+    # A column and no condition, so that every planner thins an index first, and looks up only the turns that remain.
+    matches = select(true()).select_from(turns).where(turns.c.seq == seq, *own).scalar_subquery()
+    query = select(seq, matches, null() if evaluator in CHECKS else results.c.version)
     query = query.where(seq >= seq_at(wanted.since or 0), seq < seq_at(wanted.until or 0), seq % stride == 0, *where)
     rows = connection.execute(query).all()
-    return [Outcome(seq, label == "fail", stride, version) for seq, own, version in rows if own]
+    return [Outcome(seq, label == "fail", stride, version) for seq, matched, version in rows if matched]
 
 
 def _prime_from(least: int) -> int:

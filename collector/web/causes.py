@@ -19,6 +19,8 @@ _LEAST_SHARE = 0.1
 _EVERYWHERE = 0.98
 # Between causes that fit the failures equally well, the one that is new comes first.
 _NOVELTY_BONUS = 0.2
+# A group's earlier rate is drawn towards the baseline with the weight of this many sampled failures.
+_PRIOR_FAILURES = 10
 _RIVAL_FIT = 0.9
 # A prompt's line in fewer conversations than this is taken for a detail of one user, such as a name or a time.
 _SHARED_BY = 3
@@ -90,9 +92,9 @@ def rank_causes(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
     """
     prompts = _describe([*before, *after])
     was, now, earlier = _tally(before), _tally(after), _by_trait(before)
-    weighed = (
-        _weigh(trait, cases, _tally(earlier.get(trait, ())), was, now) for trait, cases in _by_trait(after).items()
-    )
+    prior = _PRIOR_FAILURES * max((case.weight for case in before if case.failed), default=0)
+    groups = _by_trait(after).items()
+    weighed = (_weigh(trait, cases, _tally(earlier.get(trait, ())), was, now, prior) for trait, cases in groups)
     candidates = sorted(filter(None, weighed), key=lambda each: (-each.fit, each.cause.kind, each.cause.value))
     covered: set[_Trait] = set()
     for fit, cause, cases, expected in candidates:
@@ -110,18 +112,19 @@ def rank_causes(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
     return [each.cause for each in chosen]
 
 
-def _weigh(trait: _Trait, cases: list[Case], own_was: Tally, was: Tally, now: Tally) -> _Candidate | None:
+def _weigh(trait: _Trait, cases: list[Case], own_was: Tally, was: Tally, now: Tally, prior: float) -> _Candidate | None:
     own, baseline, extra = _tally(cases), was[1] / sum(was), extra_failures(was, now)
     rest_was, rest = (was[0] - own_was[0], was[1] - own_was[1]), (now[0] - own[0], now[1] - own[1])
-    # Each with one made-up turn at the baseline, in case it was empty.
-    own_rate, rest_rate = ((tally[1] + baseline) / (sum(tally) + 1) for tally in (own_was, rest_was))
+    # With one made-up turn at the baseline, in case it was empty.
+    rest_rate = (rest_was[1] + baseline) / (sum(rest_was) + 1)
     own_extra = min(own[1], extra - (rest[1] - rest_rate * sum(rest)))
     then, here = _presence(own_was, was), _presence(own, now)
     failures = [case for case in cases if case.failed]
     if len(failures) < 2 or not 0 < _LEAST_SHARE * extra <= own_extra or min(then.share, here.share) > _EVERYWHERE:
         return None
     # Without a floor, any group could claim that none of its failures were to be expected.
-    expected = max((own[1] - own_extra) / sum(own), min(baseline, own_rate) / 2 or 0.5 / (sum(was) + 1))
+    floor = min(baseline, (own_was[1] + prior) / (sum(own_was) + prior / baseline)) if prior else 0.5 / (sum(was) + 1)
+    expected = max((own[1] - own_extra) / sum(own), floor)
     if expected >= own[1] / sum(own):
         return None
     fit = surprise(own, expected) * (1 + _NOVELTY_BONUS * max(0, 1 - then.share / here.share))
@@ -200,10 +203,11 @@ def _presence(own: Tally, window: Tally) -> Presence:
 
 
 def _examples(failures: Sequence[Case]) -> list[Example]:
-    """The latest, with different reasons where there are any."""
-    by_reason = {case.result.reason if case.result else "": case for case in failures}
-    chosen = {case.stored.seq: case for case in [*reversed(by_reason.values()), *reversed(failures[-_EXAMPLES:])]}
-    return [
+    """The latest for each of the commonest reasons, then the latest of all."""
+    examples = [
         Example(case.stored.turn.trace_id, case.stored.turn.span_id, case.result.reason if case.result else "")
-        for case in list(chosen.values())[:_EXAMPLES]
+        for case in reversed(failures)
     ]
+    commonest = Counter(example.reason for example in examples).most_common(_EXAMPLES)
+    typical = [next(example for example in examples if example.reason == reason) for reason, _ in commonest]
+    return [*typical, *(example for example in examples if example not in typical)][:_EXAMPLES]

@@ -22,8 +22,8 @@ _RECENT_SECONDS = 3 * 3600
 _SHORTEST_BASELINE_SECONDS = 30 * 60
 # Past this many verdicts around a drop, its minute or hour is exact enough.
 _REFINED_UP_TO = 50_000
-# About three standard deviations.
-_CLEAR_EVIDENCE = 5
+# Nearly four standard deviations, because the window may be the worst of many, and turns fail together.
+_CLEAR_EVIDENCE = 7
 _POINTS = 40
 
 
@@ -57,11 +57,12 @@ class Changes:
 class _Guess:
     """The evaluator whose failures rose most surely, and when."""
 
+    # The evidence of a clear drop, then the number of failures.
     rank: tuple[float, float]
     evaluator: str
     split: float
-    step: int
-    verdicts_nearby: float
+    # The time in which to look more closely, unless it holds too many verdicts.
+    around: tuple[float, float] | None
 
 
 def changes(visit: Visit) -> Changes:
@@ -72,19 +73,21 @@ def changes(visit: Visit) -> Changes:
     if (since := wanted.since) and since < until:
         start = max(1, 2 * since - until)
         if guess := _guess(visit, wanted, start, until, split=since):
-            compared = _compare(visit, replace(wanted, evaluator=guess.evaluator), start, since, until)
+            compared = _compare(
+                visit, replace(wanted, evaluator=guess.evaluator), start, since, until, found_window=False
+            )
             if compared.before and compared.before.rate.pass_rate is not None:
                 return compared
     oldest = since or until - DEFAULT_SECONDS
-    guesses = [_guess(visit, wanted, start, until) for start in {oldest, max(oldest, until - _RECENT_SECONDS)}]
-    guess = max(filter(None, guesses), key=lambda guess: (guess.rank, -guess.step), default=None)
+    starts = dict.fromkeys([max(oldest, until - _RECENT_SECONDS), oldest])
+    guesses = [_guess(visit, wanted, start, until) for start in starts]
+    guess = max(filter(None, guesses), key=lambda guess: guess.rank, default=None)
     if guess is None:
         return Changes(wanted.evaluator)
     wanted = replace(wanted, evaluator=guess.evaluator)
-    split = _refine(visit, wanted, guess, until)
+    split = _refine(visit, wanted, guess)
     start = split - max(until - split, _SHORTEST_BASELINE_SECONDS)
-    start = min(split, trends.first_after(visit.connection, start, visit.now) or start)
-    return replace(_compare(visit, wanted, start, split, until), found_window=True)
+    return _compare(visit, wanted, start, split, until, found_window=True)
 
 
 def _guess(visit: Visit, wanted: Filter, since: float, until: float, split: float | None = None) -> _Guess | None:
@@ -93,31 +96,26 @@ def _guess(visit: Visit, wanted: Filter, since: float, until: float, split: floa
         return None
     buckets = Buckets.covering(first, until, visit.now, most=40)
     leave_out = () if wanted.evaluator else component_names(visit.runtime)
-    guesses = []
-    for (evaluator,), counts in trends.read(
-        visit.connection, wanted, buckets, ["evaluator"], leave_out=leave_out
-    ).items():
+    found, guesses = trends.read(visit.connection, wanted, buckets, ["evaluator"], leave_out=leave_out), []
+    for (evaluator,), counts in found.items():
         points = points_of(counts, buckets)
         if split is None:
-            filled = sorted(counts)
-            evidence, at = likeliest_drop(points) or (0, filled[len(filled) // 2])
+            evidence, at = likeliest_drop(points) or (0, sorted(counts)[len(counts) // 2])
         else:
             at = max(0, round((split - buckets.start) / buckets.step))
             evidence = evidence_of_drop(summed(points[:at]), summed(points[at:]))
+        # Where no step shows a drop, one may still hide within any of them.
+        evidence, low, high = (evidence, max(0, at - 1), at + 1) if evidence > _CLEAR_EVIDENCE else (0, 0, buckets.size)
         if sum(total := summed(points)):
-            nearby = sum(summed(points[max(0, at - 1) : at + 1]))
-            guesses.append(
-                _Guess((evidence, total[1]), evaluator, buckets.start + at * buckets.step, buckets.step, nearby)
-            )
+            begins, when, ends = (buckets.start + step * buckets.step for step in (low, at, high))
+            few = sum(summed(points[low:high])) <= _REFINED_UP_TO
+            guesses.append(_Guess((evidence, total[1]), evaluator, when, (begins, min(ends, until)) if few else None))
     return max(guesses, key=lambda guess: guess.rank, default=None)
 
 
-def _refine(visit: Visit, wanted: Filter, guess: _Guess, until: float) -> float:
+def _refine(visit: Visit, wanted: Filter, guess: _Guess) -> float:
     """From the step of the tallies to the very turn."""
-    if guess.verdicts_nearby > _REFINED_UP_TO:
-        return guess.split
-    since, until = guess.split - guess.step, min(until, guess.split + guess.step)
-    nearby = outcomes.sample(visit.connection, wanted, since, until, visit.now)
+    nearby = outcomes.sample(visit.connection, wanted, *guess.around, visit.now) if guess.around else []
     # Turns that were checked together have one time, and cannot be split.
     by_time = defaultdict(list)
     for outcome in nearby:
@@ -128,10 +126,12 @@ def _refine(visit: Visit, wanted: Filter, guess: _Guess, until: float) -> float:
     return guess.split if guess.rank[0] or len(times) < 2 else times[len(times) // 2] - 0.0005
 
 
-def _compare(visit: Visit, wanted: Filter, start: float, split: float, until: float) -> Changes:
+def _compare(visit: Visit, wanted: Filter, start: float, split: float, until: float, *, found_window: bool) -> Changes:
     before = outcomes.sample(visit.connection, wanted, start, split, visit.now)
     after = outcomes.sample(visit.connection, wanted, split, until, visit.now)
-    found = Changes(wanted.evaluator, _window(start, split, before), _window(split, until, after))
+    if found_window and before:
+        start = time_of(before[0].seq)
+    found = Changes(wanted.evaluator, _window(start, split, before), _window(split, until, after), found_window)
     steps: list[list[Outcome]] = [[] for _ in range(min(_POINTS, max(4, len(before + after) // 30)))]
     for outcome in before + after:
         steps[min(len(steps) - 1, int((time_of(outcome.seq) - start) / (until - start) * len(steps)))].append(outcome)

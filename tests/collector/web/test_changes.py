@@ -34,6 +34,11 @@ STORIES = {
         lambda r: either(r, 0.5, {**BAD, "v1": "v2"}, {**BAD, "v1": "v2", "scripted": "big"}),
         ("agent_version", "v2"),
     ),
+    "a release of an agent that never failed": (
+        lambda r: either(r, 0.6, {"failure_rate": 0, "travel": "support"}, {}),
+        lambda r: made(r, **r.choice([{"failure_rate": 1, "v1": "v2"}] * 2 + [{"failure_rate": 0}]), travel="support"),
+        ("agent_version", "v2"),
+    ),
     "a tool breaks": (
         lambda r: either(r, 0.3, {"get_weather": "radar"}, {}),
         lambda r: either(r, 0.3, {**BAD, "get_weather": "radar", "v1": "v2"}, {"v1": "v2"}),
