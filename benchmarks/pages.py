@@ -19,7 +19,7 @@ from benchmarks.traffic import endless
 from collector.settings import Settings
 from collector.store import agents, schema, tallies, turns
 from collector.store.agents import AgentLabels
-from collector.store.bulk import insert_rows
+from collector.store.bulk import write_rows
 from collector.store.database import Store
 from collector.store.packing import pack, unpack
 from collector.store.sequence import seq_at
@@ -64,7 +64,7 @@ class Filler:
         for number in range(start, min(start + _BATCH, self._total), 3):
             self._conversation(number, rows, counts)
         for table, its_rows in rows.items():
-            insert_rows(connection, table, its_rows)
+            write_rows(connection, table, its_rows)
         for minute, counted in counts.items():
             tallies.add(connection, counted, minute * 60)
 

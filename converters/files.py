@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from converters.assembly import Note, Options, Run, Unconvertible, assemble, resolve
+from converters.assembly import Note, Options, Run, Unconvertible, assemble_many, resolve
 from converters.conversation import join, needs_previous, with_history
 from converters.otlp.files import OnProblem, Skipped, is_otlp, read_pieces
 from converters.schema import Conversation, Turn
@@ -30,12 +30,11 @@ def turns_of(traces: dict[bytes, list[tuple[bool, bytes]]], options: Options, on
     """Empties `traces` as it goes."""
     runs: list[Run] = []
     notes: dict[str, list[Note]] = {}
-    while traces:
-        trace_id, pieces = traces.popitem()
-        try:
-            assembly = assemble(pieces, options)
-        except Unconvertible as error:
-            on_problem(_skipped(trace_id, error.reason))
+    trace_ids = list(traces)
+    assemblies = assemble_many(((traces.pop(trace_id), ()) for trace_id in trace_ids), options)
+    for trace_id, assembly in zip(trace_ids, assemblies, strict=True):
+        if isinstance(assembly, Unconvertible):
+            on_problem(_skipped(trace_id, assembly.reason))
             continue
         for note in assembly.notes:
             notes.setdefault(note.key, []).append(note)

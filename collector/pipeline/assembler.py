@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from sqlalchemy import Connection
 
@@ -73,19 +74,16 @@ class Assembler:
         with self._store.read() as connection:
             loaded = pieces.load(connection, lease.attempts)
             pasts = turns.pasts(connection, lease.attempts)
-        looks = [
-            set_aside(trace_id, its_pieces, Skip.CONVERSION_ERROR)
-            if lease.attempts[trace_id] > GIVE_UP_AFTER
-            else look_at(trace_id, its_pieces, pasts.get(trace_id), self._options, self._timing)
-            for trace_id, its_pieces in loaded.items()
-        ]
+        hopeless = [trace_id for trace_id in loaded if lease.attempts[trace_id] > GIVE_UP_AFTER]
+        looks = [set_aside(trace_id, loaded.pop(trace_id), Skip.CONVERSION_ERROR) for trace_id in hopeless]
+        looks += look_at(loaded, pasts, self._options, self._timing)
         link(self._store, lease, looks, self._timing, now)
         changes = self._changes(looks, now)
         if counted := self._store.write(lambda connection: self._write(connection, lease, changes)):
             self._runtime.metrics.apply(counted)
 
     def _changes(self, looks: Sequence[Look], now: float) -> _Changes:
-        changes = _Changes()
+        changes, ready = _Changes(), []
         for look in looks:
             remove, keep = fate_of_pieces(look, now, self._timing)
             changes.remove += remove
@@ -98,11 +96,13 @@ class Assembler:
                 run = timed.run
                 if timed.due_at > now:
                     continue
+                if run.failure:
+                    report_bug("conversion", run.failure)
                 if run.skip:
                     changes.skipped.append(Skipped(look.trace_id, Skip(run.skip), run.span_id, b"".join(run.footprint)))
                 else:
-                    changes.runs.append(_check(timed))
-        changes.runs.sort(key=lambda run: run.turns[0].turn.start_time_unix_nano or 0)
+                    ready.append(timed)
+        changes.runs = _check(sorted(ready, key=lambda timed: timed.run.turns[0].start_time_unix_nano or 0))
         checked = [turn for run in changes.runs for turn in run.turns]
         capped = self._labeller.capped({turn.labels for turn in checked}, now)
         for turn in checked:
@@ -123,10 +123,18 @@ class Assembler:
         return counted
 
 
-def _check(timed: TimedRun) -> CheckedRun:
-    checked = []
-    for turn in timed.run.turns:
-        checks = run_checks(turn)
-        checked.append(CheckedTurn(turn, AgentLabels.of(turn), checks, turns.pack_body(turn, checks)))
-    key = conversations.key_of(timed.run.turns[0])
-    return CheckedRun(checked, key, b"".join(timed.run.footprint), timed.arrived_at, timed.due_at)
+def _check(ready: Sequence[TimedRun]) -> list[CheckedRun]:
+    every = [turn for timed in ready for turn in timed.run.turns]
+    checks = [run_checks(turn) for turn in every]
+    bodies = list(map(turns.pack_body, every, checks))
+    checked = map(CheckedTurn, every, map(AgentLabels.of, every), checks, bodies)
+    return [
+        CheckedRun(
+            list(islice(checked, len(timed.run.turns))),
+            conversations.key_of(timed.run.turns[0]),
+            b"".join(timed.run.footprint),
+            timed.arrived_at,
+            timed.due_at,
+        )
+        for timed in ready
+    ]

@@ -1,6 +1,6 @@
 """Decides, by arrival time alone, which runs of a trace are ready and what becomes of its pieces. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from collector.reasons import Skip
@@ -8,7 +8,7 @@ from collector.settings.model import Assembly as Timing
 from collector.store.packing import unpack
 from collector.store.pieces import StoredPiece
 from collector.store.turns import Past
-from converters.assembly import MAX_TRACE_BYTES, Note, Options, Run, Unconvertible, assemble
+from converters.assembly import MAX_TRACE_BYTES, Assembly, Note, Options, Run, Unconvertible, assemble_many
 
 
 @dataclass(slots=True)
@@ -35,17 +35,28 @@ class Look:
 
 
 def look_at(
-    trace_id: bytes, pieces: Sequence[StoredPiece], past: Past | None, options: Options, timing: Timing
-) -> Look:
-    if past and past.set_aside:
-        # The rest of such a trace would make a turn with holes in it.
-        return Look(trace_id, pieces, spent=set(range(len(pieces))), late_spans=sum(piece.spans for piece in pieces))
-    if sum([piece.raw_size for piece in pieces]) > MAX_TRACE_BYTES:
-        return set_aside(trace_id, pieces, Skip.TOO_LARGE)
-    try:
-        assembly = assemble([(p.logs, unpack(p.data)) for p in pieces], options, past.span_ids if past else ())
-    except Unconvertible as error:
-        return set_aside(trace_id, pieces, Skip(error.reason))
+    traces: Mapping[bytes, Sequence[StoredPiece]], pasts: Mapping[bytes, Past], options: Options, timing: Timing
+) -> list[Look]:
+    looks, readable = [], {}
+    for trace_id, pieces in traces.items():
+        if trace_id in pasts and pasts[trace_id].set_aside:
+            # The rest of such a trace would make a turn with holes in it.
+            late_spans = sum(piece.spans for piece in pieces)
+            looks.append(Look(trace_id, pieces, spent=set(range(len(pieces))), late_spans=late_spans))
+        elif sum([piece.raw_size for piece in pieces]) > MAX_TRACE_BYTES:
+            looks.append(set_aside(trace_id, pieces, Skip.TOO_LARGE))
+        else:
+            finished = pasts[trace_id].span_ids if trace_id in pasts else ()
+            readable[trace_id] = [(piece.logs, unpack(piece.data)) for piece in pieces], finished
+    for trace_id, found in zip(readable, assemble_many(readable.values(), options), strict=True):
+        if isinstance(found, Unconvertible):
+            looks.append(set_aside(trace_id, traces[trace_id], Skip(found.reason)))
+        else:
+            looks.append(_timed(trace_id, traces[trace_id], found, trace_id in pasts, timing))
+    return looks
+
+
+def _timed(trace_id: bytes, pieces: Sequence[StoredPiece], assembly: Assembly, has_past: bool, timing: Timing) -> Look:
     runs = []
     for run in assembly.runs:
         arrived_at = max([pieces[index].arrived_at for index in run.pieces])
@@ -56,8 +67,8 @@ def look_at(
         pieces,
         runs,
         assembly.notes,
-        None if assembly.has_genai or past else Skip.NO_GENAI_SPANS,
-        sum([count for index, count in assembly.late.items() if not pieces[index].seen]),
+        None if assembly.has_genai or has_past else Skip.NO_GENAI_SPANS,
+        sum([count for index, count in assembly.late.items() if not pieces[index].seen]) if assembly.late else 0,
         set(assembly.late),
         assembly.orphan_logs,
     )

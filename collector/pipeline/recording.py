@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection
@@ -23,6 +24,7 @@ from collector.store.sequence import new_seqs, time_of
 from collector.store.tallies import Series
 from collector.store.turns import StoredTurn
 from converters.schema import Turn
+from evaluators.checks import CHECKS
 from evaluators.results import Result
 
 
@@ -63,6 +65,11 @@ def record(
     outbox.add(connection, batch.exports)
     turns.count_bytes(connection, size)
     tallies.add(connection, counted.results, now)
+
+
+@lru_cache(maxsize=1024)
+def _check_series(labels: AgentLabels, level: str, sample: str) -> list[Series]:
+    return [Series(labels, name, level, sample) for name in CHECKS]
 
 
 class _Batch:
@@ -138,9 +145,9 @@ class _Batch:
         """Returns the checks that did not pass, each with its sample."""
         counted, sample, failed = self._counted, "late" if late else "all", []
         counted.turns[checked.labels] += 1
-        for check in checked.checks:
-            series = Series(checked.labels, check.name, check.level, sample)
-            counted.add_result(series, check, checked.turn.trace_id or "", scored=False)
+        trace_id, level = checked.turn.trace_id or "", checked.checks[0].level
+        for check, series in zip(checked.checks, _check_series(checked.labels, level, sample), strict=True):
+            counted.add_result(series, check, trace_id, scored=False)
             if not late:
                 counted.add_pairs(series, check.label, conversation.verdicts)
             if is_reported(check):

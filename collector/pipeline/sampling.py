@@ -63,7 +63,7 @@ class Sampler:
         counted: int,
     ) -> Choice:
         """`counted` is what earlier turns already told the budget about the same call."""
-        due = [c for c in criteria if (failed_check or not c.only_failed_checks) and c.matches(turn)]
+        due = criteria and [c for c in criteria if (failed_check or not c.only_failed_checks) and c.matches(turn)]
         if not due:
             return NOTHING
         wanted, chosen, targeted = [], {}, []
@@ -99,6 +99,6 @@ class Sampler:
         skip = None
         if judged and not reaches_judge:
             skip = Skip.OVER_BUDGET if any(name in wanted or name in targeted for name in judged) else Skip.NOT_SAMPLED
-        elif judged and not tokens and Missing.ANSWER in turn.missing:
+        elif judged and not tokens and {Missing.ANSWER, Missing.USER_MESSAGE}.issubset(turn.missing):
             skip = Skip.CONTENT_OFF
         return Choice(chosen, reaches_judge, tokens, skip)

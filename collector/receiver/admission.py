@@ -7,6 +7,15 @@ MIB = 1 << 20
 USUAL_BYTES = 4 * MIB
 # Only usual requests may use this part, so that large ones cannot crowd them out.
 _RESERVED_BYTES = 24 * MIB
+# Every field of a request takes at least one of these bytes, and text holds few of them.
+_FIELD_SIGNS = {False: bytes(range(32)), True: b"{[,"}
+MAX_FIELDS = 3_000_000
+
+
+def check_density(body: bytes, *, json: bool) -> None:
+    """An empty field is two bytes on the wire and a hundred times that once parsed, so size alone is no bound."""
+    if len(body) > MAX_FIELDS and len(body) - len(body.translate(None, _FIELD_SIGNS[json])) > MAX_FIELDS:
+        raise Refusal(Outcome.TOO_LARGE, "the request has too many fields; send smaller batches")
 
 
 class Room:

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from collector.receiver.admission import MIB, USUAL_BYTES, Room, Ticket
+from collector.receiver.admission import MIB, USUAL_BYTES, Room, Ticket, check_density
 from collector.receiver.refusals import Outcome, Refusal
 from collector.receiver.writer import Rows, Writer
 from collector.runtime import Runtime
@@ -115,6 +115,7 @@ class Ingest:
         if gzipped:
             body = _gunzip(body, self.room.max_request_bytes)
             self.room.check_size(len(body))
+        check_density(body, json=json)
         request: Message
         split: Split
         if signal == "logs":

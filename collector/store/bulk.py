@@ -1,21 +1,28 @@
-"""Writes many rows with one statement."""
+"""Writes many rows with one statement, for values that the driver takes as they are.
 
-from collections.abc import Mapping, Sequence
+SQLAlchemy's work on each value would cost more than the write itself, so a statement is compiled once and reused.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, Insert, Table
+from sqlalchemy import Connection, Dialect, Insert, Table, Update
+
+Rows = Sequence[Mapping[str, Any]]
+Statement = Callable[[Dialect], Insert | Update]
 
 
-def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """For rows that the driver takes as they are. SQLAlchemy's per-value work would cost more than the insert."""
+def write_rows(connection: Connection, statement: Table | Statement, rows: Rows) -> None:
+    """Inserts into a table, or runs a statement. Every value of it must come from the rows."""
     if rows:
-        sql, values = _compiled(connection.dialect, table, tuple(rows[0]))
-        connection.exec_driver_sql(sql, [values(row) for row in rows])
+        sql, values = _compiled(connection.dialect, statement, tuple(rows[0]))
+        connection.exec_driver_sql(sql, list(map(values, rows)))
 
 
 @lru_cache(maxsize=64)
-def _compiled(dialect: Dialect, table: Table, columns: tuple[str, ...]) -> tuple[str, "itemgetter[Any]"]:
-    compiled = Insert(table).inline().compile(dialect=dialect, column_keys=list(columns))
+def _compiled(dialect: Dialect, statement: Table | Statement, keys: tuple[str, ...]) -> tuple[str, "itemgetter[Any]"]:
+    built = Insert(statement) if isinstance(statement, Table) else statement(dialect)
+    compiled = built.inline().compile(dialect=dialect, column_keys=list(keys))
     return str(compiled), itemgetter(*compiled.positiontup or ())

@@ -3,13 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection as SqliteConnection
 from typing import Any, TypeVar
 
 import orjson
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Dialect, Engine, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from collector.errors import UserError
@@ -18,12 +18,13 @@ T = TypeVar("T")
 
 _CONFLICT_ATTEMPTS = 8
 _DEADLOCK = "40P01"
+_WRITER_CACHE_KIB = 16 * 1024
 _SQLITE_PRAGMAS = (
-    # A typical turn is 2.5 KB compressed: three fit such a page, where one would fill 4 KB.
-    "page_size = 8192",
     "journal_mode = WAL",
     # An acknowledgement must survive a power cut.
     "synchronous = FULL",
+    # Pages. Hot pages of the indexes are then copied to the main file less often.
+    "wal_autocheckpoint = 4000",
     "journal_size_limit = 16777216",
     # Some builds zero every freed page; `erase` rewrites the file instead.
     "secure_delete = OFF",
@@ -49,7 +50,8 @@ class Store:
         if self.path and not create and not self.path.exists():
             raise UserError(f"store: {self.path} does not exist")
         # SQLite's own wait for its write lock polls, and so starves whoever came second.
-        self._write_lock = threading.Lock() if self.path else nullcontext()
+        self._write_lock = threading.Lock()
+        self._writer: Connection | None = None
         self.engine = _sqlite_engine(address, self.path) if self.path else _postgresql_engine(address)
 
     @contextmanager
@@ -63,15 +65,25 @@ class Store:
         for _ in range(_CONFLICT_ATTEMPTS):
             with _outages():
                 try:
-                    with self._write_lock, self.engine.begin() as connection:
-                        if self.path:
-                            connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    with self._sqlite_transaction() if self.path else self.engine.begin() as connection:
                         return work(connection)
                 except exc.DBAPIError as error:
                     collided = isinstance(error, exc.IntegrityError) or getattr(error.orig, "sqlstate", "") == _DEADLOCK
                     if self.path or not collided:
                         raise
         raise StoreUnavailable("the store is unavailable: too many conflicts between replicas")
+
+    @contextmanager
+    def _sqlite_transaction(self) -> Iterator[Connection]:
+        """Always on one connection, since a write empties the page cache of every other."""
+        with self._write_lock:
+            if self._writer is None:
+                self._writer = self.engine.connect()
+                self._writer.exec_driver_sql(f"PRAGMA cache_size = -{_WRITER_CACHE_KIB}")
+                self._writer.commit()
+            with self._writer.begin():
+                self._writer.exec_driver_sql("BEGIN IMMEDIATE")
+                yield self._writer
 
     def compact(self) -> None:
         """Leave no trace of deleted rows: SQLite rewrites its file, PostgreSQL frees their space."""
@@ -81,12 +93,16 @@ class Store:
                 raise StoreUnavailable("the store is busy, so its log still holds deleted rows; try again")
 
     def close(self) -> None:
+        with self._write_lock:
+            if self._writer:
+                self._writer.close()
+            self._writer = None
         self.engine.dispose()
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(dialect: Dialect, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that takes an ON CONFLICT clause."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return sqlite.insert(table) if dialect.name == "sqlite" else postgresql.insert(table)
 
 
 @contextmanager

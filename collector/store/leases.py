@@ -3,13 +3,14 @@
 import secrets
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, exists, select, update
+from sqlalchemy import Connection, Dialect, Insert, bindparam, delete, exists, select, update
 
+from collector.store.bulk import write_rows
 from collector.store.database import upsert
 from collector.store.schema import leases, pieces
 
 LEASE_SECONDS = 30
-BATCH_PIECES = 128
+BATCH_PIECES = 256
 BATCH_BYTES = 8 << 20
 
 
@@ -31,6 +32,7 @@ _DUE = (
     .limit(BATCH_PIECES)
     .with_for_update(skip_locked=True, of=pieces)
 )
+_HELD = select(leases.c.trace_id, leases.c.attempts).where(leases.c.token == bindparam("token"))
 
 
 def claim(connection: Connection, now: float, *, suspect_after: int) -> Lease | None:
@@ -50,18 +52,19 @@ def claim(connection: Connection, now: float, *, suspect_after: int) -> Lease | 
     if not chosen:
         return None
     token, expires_at = secrets.randbits(62), now + LEASE_SECONDS
-    insert = upsert(connection, leases)
-    take = insert.on_conflict_do_update(
+    new = {"token": token, "expires_at": expires_at, "attempts": 1, "now": now}
+    write_rows(connection, _take, [{"trace_id": trace_id, **new} for trace_id in sorted(chosen)])
+    return Lease(token, expires_at, dict(connection.execute(_HELD, {"token": token}).all()), more_due)
+
+
+def _take(dialect: Dialect) -> Insert:
+    insert = upsert(dialect, leases)
+    new = insert.excluded
+    return insert.on_conflict_do_update(
         index_elements=[leases.c.trace_id],
-        set_={
-            "token": insert.excluded.token,
-            "expires_at": insert.excluded.expires_at,
-            "attempts": leases.c.attempts + 1,
-        },
-        where=leases.c.expires_at <= insert.excluded.expires_at - LEASE_SECONDS,
-    ).returning(leases.c.trace_id, leases.c.attempts)
-    rows = [{"trace_id": trace, "token": token, "expires_at": expires_at, "attempts": 1} for trace in sorted(chosen)]
-    return Lease(token, expires_at, dict(connection.execute(take, rows).all()), more_due)
+        set_={"token": new.token, "expires_at": new.expires_at, "attempts": leases.c.attempts + new.attempts},
+        where=leases.c.expires_at <= bindparam("now"),
+    )
 
 
 def finish(connection: Connection, lease: Lease) -> bool:

@@ -29,7 +29,7 @@ def save(connection: Connection, stored: StoredTurn, result: Result, right: bool
         return
     values = {"right": right, "marked_at": now}
     whole = stored.conversation_seq if result.level == "conversation" else None
-    insert = upsert(connection, marks).values(**key, **values, conversation_seq=whole)
+    insert = upsert(connection.dialect, marks).values(**key, **values, conversation_seq=whole)
     connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=values))
 
 

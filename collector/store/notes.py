@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from hashlib import blake2b
 
 import orjson
 from sqlalchemy import Connection, select
 
-from collector.store.bulk import insert_rows
-from collector.store.packing import digest
+from collector.store.bulk import write_rows
 from collector.store.schema import notes
 from converters.assembly import Note
 
@@ -16,7 +16,7 @@ _KEYS_PER_QUERY = 5000
 
 
 def _number(key: str) -> int:
-    return int.from_bytes(digest(key, size=7))
+    return int.from_bytes(blake2b(key.encode(), digest_size=7).digest())
 
 
 def add(connection: Connection, new: Iterable[Note], *, now: float, seconds: float) -> None:
@@ -29,7 +29,7 @@ def add(connection: Connection, new: Iterable[Note], *, now: float, seconds: flo
         }
         for note in new
     ]
-    insert_rows(connection, notes, rows)
+    write_rows(connection, notes, rows)
 
 
 def find(connection: Connection, keys: Collection[str]) -> dict[str, list[Note]]:

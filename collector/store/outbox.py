@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from collector.store.bulk import insert_rows
+from collector.store.bulk import write_rows
 from collector.store.packing import pack, unpack
 from collector.store.schema import outbox
 
@@ -42,7 +42,7 @@ def to_row(destination: Destination, signal: str, data: bytes, now: float, trace
 
 
 def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    insert_rows(connection, outbox, rows)
+    write_rows(connection, outbox, rows)
 
 
 def claim(connection: Connection, destination: Destination, signal: str, now: float) -> list[Entry]:

@@ -11,6 +11,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress_quickly = zstandard.ZstdCompressor(level=-1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -19,6 +20,11 @@ _codecs = _Codecs()
 
 def pack(data: bytes) -> bytes:
     return _codecs.compress(data)
+
+
+def pack_quickly(data: bytes) -> bytes:
+    """For what is kept only seconds: a third larger, in half the time there and back."""
+    return _codecs.compress_quickly(data)
 
 
 def unpack(data: bytes) -> bytes:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, exists, select, true, update
+from sqlalchemy import Connection, Dialect, Update, bindparam, delete, exists, select, true, update
 
-from collector.store.bulk import insert_rows
-from collector.store.packing import clipped, pack
+from collector.store.bulk import write_rows
+from collector.store.packing import clipped, pack_quickly
 from collector.store.schema import leases, pieces
 from converters.otlp import Piece
 
@@ -27,7 +27,7 @@ class StoredPiece(NamedTuple):
 
 
 def to_row(piece: Piece, arrived_at: float, due_at: float) -> dict[str, Any]:
-    data = pack(piece.data)
+    data = pack_quickly(piece.data)
     return {
         "trace_id": piece.trace_id,
         "service": clipped(piece.service, 64),
@@ -44,7 +44,7 @@ def to_row(piece: Piece, arrived_at: float, due_at: float) -> dict[str, Any]:
 
 
 def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    insert_rows(connection, pieces, rows)
+    write_rows(connection, pieces, rows)
 
 
 _LOAD = select(*(pieces.c[name] for name in StoredPiece._fields)).where(
@@ -61,8 +61,6 @@ def load(connection: Connection, trace_ids: Collection[bytes]) -> dict[bytes, li
 
 _BY_IDS = pieces.c.id.in_(bindparam("ids", expanding=True))
 _REMOVE = delete(pieces).where(_BY_IDS)
-_RESCHEDULE = update(pieces).values(due_at=bindparam("due"), seen=True, unseen_tree=False)
-_POSTPONE = _RESCHEDULE.where(pieces.c.id == bindparam("piece"))
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
@@ -71,8 +69,12 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
 
 
 def reschedule(connection: Connection, due: Mapping[int, float | None]) -> None:
-    if due:
-        connection.execute(_POSTPONE, [{"piece": piece, "due": due_at} for piece, due_at in due.items()])
+    rows = [{"piece": piece, "due_at": due_at, "seen": True, "unseen_tree": False} for piece, due_at in due.items()]
+    write_rows(connection, _reschedule, rows)
+
+
+def _reschedule(_dialect: Dialect) -> Update:
+    return update(pieces).where(pieces.c.id == bindparam("piece"))
 
 
 def has_unseen_tree(connection: Connection, service: str, *, arrived_by: float, token: int) -> bool:

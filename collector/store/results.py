@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, delete, select
 
-from collector.store.bulk import insert_rows
+from collector.store.bulk import write_rows
 from collector.store.packing import pack, unpack
 from collector.store.schema import judge_calls, results
 from evaluators.results import Result
@@ -40,7 +40,7 @@ def add(connection: Connection, new: Sequence[StoredResult]) -> dict[int, int]:
         }
         for position, stored in enumerate(new)
     ]
-    insert_rows(connection, results, rows)
+    write_rows(connection, results, rows)
     sizes: dict[int, int] = defaultdict(int)
     for row in rows:
         sizes[row["turn_seq"]] += len(row["record"]) + _ROW_BYTES
@@ -74,7 +74,7 @@ def pack_call(call: object) -> bytes:
 def add_calls(connection: Connection, calls: Sequence[tuple[int, str, bytes]], now: float) -> None:
     """Takes each packed call with its turn and level."""
     rows = [{"turn_seq": seq, "level": level, "created_at": now, "data": data} for seq, level, data in calls]
-    insert_rows(connection, judge_calls, rows)
+    write_rows(connection, judge_calls, rows)
 
 
 def load_calls(connection: Connection, turn_seq: int) -> list[dict[str, Any]]:

@@ -34,5 +34,5 @@ def add(connection: Connection, skipped: Sequence[Skipped], *, now: float, secon
         }
         for skip in skipped
     ]
-    insert = upsert(connection, skips).on_conflict_do_nothing().returning(skips.c.reason)
+    insert = upsert(connection.dialect, skips).on_conflict_do_nothing().returning(skips.c.reason)
     return [Skip(reason) for reason in connection.scalars(insert, rows)]

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Dialect, Insert
 
 from collector.store.agents import AgentLabels
+from collector.store.bulk import write_rows
 from collector.store.database import upsert
 from collector.store.schema import tallies
 
@@ -30,9 +31,10 @@ def add(connection: Connection, counts: Mapping[tuple[Series, str], int], now: f
     for ((labels, *rest), label), count in counts.items():
         for width in (MINUTE, HOUR):
             by_key[(width, int(now // width * width), *labels[:3], *rest)][COLUMNS[label]] += count
-    if not by_key:
-        return
-    insert = upsert(connection, tallies)
+    write_rows(connection, _add, [{**dict(zip(_KEY, key, strict=True)), **by_key[key]} for key in sorted(by_key)])
+
+
+def _add(dialect: Dialect) -> Insert:
+    insert = upsert(dialect, tallies)
     sums = {name: tallies.c[name] + insert.excluded[name] for name in COLUMNS.values()}
-    rows = [{**dict(zip(_KEY, key, strict=True)), **by_key[key]} for key in sorted(by_key)]
-    connection.execute(insert.on_conflict_do_update(index_elements=_KEY, set_=sums), rows)
+    return insert.on_conflict_do_update(index_elements=_KEY, set_=sums)

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import orjson
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, false, null, select, union_all, update
 
 from collector.reasons import Skip
 from collector.store.agents import AgentLabels
-from collector.store.bulk import insert_rows
+from collector.store.bulk import write_rows
 from collector.store.packing import pack, unpack
 from collector.store.schema import skips, state, turn_bodies, turns
 from converters.schema import Turn
@@ -20,7 +22,6 @@ from evaluators.results import Result
 _ROW_BYTES = 600
 _SPAN_ID_BYTES = 8
 _CHECKS = TypeAdapter(list[Result])
-_TURN = TypeAdapter(Turn)
 
 
 class StoredTurn(NamedTuple):
@@ -42,7 +43,15 @@ class Past:
 
 
 def pack_body(turn: Turn, checks: list[Result]) -> bytes:
-    return pack(b"%b\n%b" % (_TURN.serializer.to_json(turn), _CHECKS.serializer.to_json(checks)))
+    return pack(b"%b\n%b" % (_to_json(turn), _to_json(checks)))
+
+
+def _to_json(record: object) -> bytes:
+    """orjson is four times as quick here, but takes no integer over 64 bits."""
+    try:
+        return orjson.dumps(record, default=vars)
+    except TypeError:
+        return to_json(record)
 
 
 def add(connection: Connection, new: Sequence[tuple[StoredTurn, bytes, bytes]]) -> int:
@@ -65,9 +74,9 @@ def add(connection: Connection, new: Sequence[tuple[StoredTurn, bytes, bytes]]) 
         }
         for stored, footprint, body in new
     ]
-    insert_rows(connection, turns, rows)
+    write_rows(connection, turns, rows)
     bodies = [{"seq": stored.seq, "footprint": footprint, "data": body} for stored, footprint, body in new]
-    insert_rows(connection, turn_bodies, bodies)
+    write_rows(connection, turn_bodies, bodies)
     return sum(row["size"] for row in rows)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from google.protobuf import message
@@ -20,6 +22,7 @@ MAX_ITEMS = 500_000
 # Every piece repeats its resource and scope, so a huge one would be multiplied by the number of traces.
 MAX_HEADER_BYTES = 16 * 1024
 _NO_TRACE, NO_SPAN = bytes(16), bytes(8)
+_PARENT = attrgetter("parent_span_id")
 
 
 class DecodeError(ValueError):
@@ -131,11 +134,13 @@ def _split(resources: Iterable[Any], scopes: str, items: str, is_wanted: Callabl
                     found[trace_id] = Piece(trace_id, logs, b"", 0, service, False), []
                 piece = found[trace_id][0]
                 piece.count += len(members)
-                piece.nested = piece.nested or (not logs and any(span.parent_span_id for span in members))
-                framed = b"".join([scope_header, *[_field(2, item.SerializeToString()) for item in members]])
-                in_resource.setdefault(trace_id, [resource_header]).append(_field(2, framed))
+                piece.nested = piece.nested or (not logs and any(map(_PARENT, members)))
+                chunks = [scope_header]
+                for data in [item.SerializeToString() for item in members]:
+                    chunks += _head(2, len(data)), data
+                in_resource.setdefault(trace_id, [resource_header]).extend(_framed(2, chunks))
         for trace_id, chunks in in_resource.items():
-            found[trace_id][1].append(_field(1, b"".join(chunks)))
+            found[trace_id][1].extend(_framed(1, chunks))
     for piece, chunks in found.values():
         piece.data = b"".join(chunks)
         split.pieces.append(piece)
@@ -152,18 +157,22 @@ def _header(origin: Any) -> bytes:
                 room -= pair.ByteSize() + 4
                 kept.attributes.append(pair)
         data = kept.SerializeToString()
-    return _field(1, data)
+    return _head(1, len(data)) + data
 
 
 def _string(pairs: Iterable[Any], key: str) -> str:
     return next((pair.value.string_value for pair in pairs if pair.key == key), "")
 
 
-def _field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protobuf field. Both signals number their envelopes' fields alike."""
-    head, size = [number << 3 | 2], len(payload)
+def _framed(number: int, chunks: list[bytes]) -> list[bytes]:
+    return [_head(number, sum(map(len, chunks))), *chunks]
+
+
+@lru_cache(maxsize=8192)
+def _head(number: int, size: int) -> bytes:
+    """The start of a length-delimited protobuf field. Both signals number their envelopes' fields alike."""
+    head = [number << 3 | 2]
     while size > 127:
         head.append(size & 127 | 128)
         size >>= 7
-    head.append(size)
-    return bytes(head) + payload
+    return bytes([*head, size])
