@@ -115,7 +115,8 @@ def overload(seconds: int = 60) -> None:
         print(
             f"overload: offered {offered:.1f} times what was taken ({sent.spans / sent.seconds:,.0f} spans/s), answers"
             f" {dict(sent.answers)}, {memory_mb(service.process.pid):.0f} MB at most; stock exporters: {sum(went)} of"
-            f" {len(went)} batches accepted, {service.metric('requests_total', transport='grpc', outcome='overloaded'):.0f}"
+            f" {len(went)} batches accepted,"
+            f" {service.metric('requests_total', transport='grpc', outcome='overloaded'):.0f}"
             " gRPC attempts refused on the way"
         )
         assert set(sent.answers) == {"200", "503"}
@@ -165,7 +166,8 @@ def names(count: int = 100_000) -> None:
         began, page = time.monotonic(), service.get("/metrics").text
         print(
             f"{count:,} agent names, both composites: /metrics has {page.count(chr(10)):,} lines and"
-            f" {len(page) / 1e6:.1f} MB, in {time.monotonic() - began:.2f} s; {memory_mb(service.process.pid):.0f} MB of memory"
+            f" {len(page) / 1e6:.1f} MB, in {time.monotonic() - began:.2f} s;"
+            f" {memory_mb(service.process.pid):.0f} MB of memory"
         )
 
 

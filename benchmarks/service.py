@@ -76,9 +76,8 @@ def theirs(command: Path) -> Run:
 
 
 def show(name: str, run: Run, base: Run) -> None:
-    print(
-        f"{name:24} {run.speed:9,.0f} spans/CPU-s {run.speed / base.speed:6.2f}x {run.memory:5.0f} MB {run.disk:7,.0f} B/span"
-    )
+    speed = f"{run.speed:9,.0f} spans/CPU-s {run.speed / base.speed:6.2f}x"
+    print(f"{name:24} {speed} {run.memory:5.0f} MB {run.disk:7,.0f} B/span")
 
 
 def beside_mlflow(command: Path | None) -> None:
@@ -112,7 +111,8 @@ def start_and_backlog() -> None:
         service.start()
         wait_for(service, len(sent.turns), "turns_total")
         print(
-            f"a backlog of {sent.spans:,} spans: {receiving:.0f} MB to take, {memory_mb(service.process.pid):.0f} MB to work off"
+            f"a backlog of {sent.spans:,} spans: {receiving:.0f} MB to take,"
+            f" {memory_mb(service.process.pid):.0f} MB to work off"
         )
 
 

@@ -1,5 +1,6 @@
 """What every part of the running service shares."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -33,6 +34,8 @@ class Runtime:
     metrics: Metrics
     exports: dict[str, Endpoint]
     condition: Condition = field(default_factory=Condition)
+    # Decoding a large request and converting a large trace each take several times its size, so they take turns.
+    large_work: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def create(cls, settings: Settings) -> "Runtime":

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -19,7 +20,9 @@ from collector.store import conversations, leases, notes, pieces, skips, turns
 from collector.store.agents import AgentLabels
 from collector.store.database import StoreUnavailable
 from collector.store.leases import Lease
+from collector.store.pieces import StoredPiece
 from collector.store.skips import Skipped
+from collector.store.turns import Past
 from collector.trouble import report_bug
 from converters.assembly import Note
 from evaluators.checks import run_checks
@@ -74,13 +77,20 @@ class Assembler:
         with self._store.read() as connection:
             loaded = pieces.load(connection, lease.attempts)
             pasts = turns.pasts(connection, lease.attempts)
+        size = sum([piece.raw_size for its_pieces in loaded.values() for piece in its_pieces])
+        with self._runtime.large_work if size > 2 * leases.BATCH_BYTES else nullcontext():
+            changes = self._convert(lease, loaded, pasts, now)
+        if counted := self._store.write(lambda connection: self._write(connection, lease, changes)):
+            self._runtime.metrics.apply(counted)
+
+    def _convert(
+        self, lease: Lease, loaded: dict[bytes, list[StoredPiece]], pasts: dict[bytes, Past], now: float
+    ) -> _Changes:
         hopeless = [trace_id for trace_id in loaded if lease.attempts[trace_id] > GIVE_UP_AFTER]
         looks = [set_aside(trace_id, loaded.pop(trace_id), Skip.CONVERSION_ERROR) for trace_id in hopeless]
         looks += look_at(loaded, pasts, self._options, self._timing)
         link(self._store, lease, looks, self._timing, now)
-        changes = self._changes(looks, now)
-        if counted := self._store.write(lambda connection: self._write(connection, lease, changes)):
-            self._runtime.metrics.apply(counted)
+        return self._changes(looks, now)
 
     def _changes(self, looks: Sequence[Look], now: float) -> _Changes:
         changes, ready = _Changes(), []

@@ -36,8 +36,10 @@ class Ticket:
     def __init__(self, room: Room) -> None:
         self._room = room
         self._size = 0
+        self.used = False
 
     def grow(self, more: int) -> None:
+        self.used = True
         room, size = self._room, self._size + more
         room.check_size(size)
         self.release()

@@ -3,13 +3,17 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
+from typing import TypeAlias
 
 import grpc
 
+from collector.receiver.admission import Room, Ticket
 from collector.receiver.ingest import RECEIVE_SECONDS, Ingest
 from collector.receiver.refusals import Outcome, Refusal, retry_info
+
+Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
 SERVICES = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -17,15 +21,14 @@ SERVICES = {
     "metrics": "opentelemetry.proto.collector.metrics.v1.MetricsService",
 }
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
-_READS_AT_ONCE = 2
-_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS = 2
 
 
 class _Turnstile:
     """Messages are read a few at a time, because gRPC tells a message's size only once it is in memory."""
 
-    def __init__(self) -> None:
-        self._places = asyncio.Semaphore(_READS_AT_ONCE)
+    def __init__(self, places: int) -> None:
+        self._places = asyncio.Semaphore(places)
         self._moved_at = 0.0
 
     @asynccontextmanager
@@ -45,6 +48,17 @@ class _Turnstile:
                 self._places.release()
 
 
+class _Reader:
+    def __init__(self, room: Room) -> None:
+        self._room = room
+        self._two, self._one = _Turnstile(2), _Turnstile(1)
+
+    async def read(self, context: Context) -> object:
+        """While large requests are about, one at a time: gRPC makes three copies of each."""
+        async with self._two.place(), self._one.place() if self._room.large else nullcontext():
+            return await context.read()
+
+
 def create_server(ingest: Ingest) -> grpc.aio.Server:
     options = [
         ("grpc.max_receive_message_length", ingest.room.max_request_bytes),
@@ -55,11 +69,11 @@ def create_server(ingest: Ingest) -> grpc.aio.Server:
         # Senders then spread over replicas that started after them.
         ("grpc.max_connection_age_ms", 300_000),
     ]
-    turnstile = _Turnstile()
+    reader = _Reader(ingest.room)
     handlers = [
         # On the wire a unary call is a stream of one; as a stream it can be refused before it is read.
         grpc.method_handlers_generic_handler(
-            service, {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, ingest, turnstile, signal))}
+            service, {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, ingest, reader, signal))}
         )
         for signal, service in SERVICES.items()
     ]
@@ -68,25 +82,31 @@ def create_server(ingest: Ingest) -> grpc.aio.Server:
 
 async def _export(
     ingest: Ingest,
-    turnstile: _Turnstile,
+    reader: _Reader,
     signal: str,
     _messages: object,
-    context: "grpc.aio.ServicerContext[bytes, bytes]",
+    context: Context,
 ) -> bytes:
     authorization = next(
         (str(value) for key, value in context.invocation_metadata() or () if key == "authorization"), None
     )
     try:
         with ingest.request("grpc", signal, authorization) as ticket:
-            async with asyncio.timeout(RECEIVE_SECONDS), turnstile.place():
-                body = await context.read()
-            if not isinstance(body, bytes):
-                raise Refusal(Outcome.INVALID, "the call carried no message")
-            ticket.grow(len(body))
-            return (await ingest.accept(signal, body)).SerializeToString()
+            return await _accept(ingest, reader, signal, ticket, context)
     except Refusal as refusal:
         trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
         if refusal.codes.retry:
             # Python's exporter looks for it here, not in the status details.
             trailers.append(("google.rpc.retryinfo-bin", retry_info().SerializeToString()))
-        await context.abort(_STATUS_CODES[refusal.codes.grpc], refusal.message, tuple(trailers))
+        code, message = _STATUS_CODES[refusal.codes.grpc], refusal.message
+    # Outside the handler, or gRPC would keep the refusal, and with it the body.
+    await context.abort(code, message, tuple(trailers))
+
+
+async def _accept(ingest: Ingest, reader: _Reader, signal: str, ticket: Ticket, context: Context) -> bytes:
+    async with asyncio.timeout(RECEIVE_SECONDS):
+        body = await reader.read(context)
+    if not isinstance(body, bytes):
+        raise Refusal(Outcome.INVALID, "the call carried no message")
+    ticket.grow(len(body))
+    return (await ingest.accept(signal, body)).SerializeToString()

@@ -1,6 +1,7 @@
 """What gRPC and HTTP share: admit a request, decode it, store it, and only then acknowledge it."""
 
 import asyncio
+import gc
 import gzip
 import io
 import time
@@ -32,6 +33,7 @@ _COMMIT_SECONDS = 7
 # JSON is slower to decode, so less of it may hold up the other requests.
 _INLINE_JSON_BYTES = MIB // 2
 _LARGE_QUEUE = 32
+_COLLECT_SECONDS = 0.02
 
 
 class _Prepared(NamedTuple):
@@ -48,9 +50,9 @@ class Ingest:
         self._metrics = runtime.metrics
         self._writer = Writer(runtime.store)
         self.room = Room(runtime.settings.ingest.max_request_mib * MIB)
-        # One at a time: decoding takes several times a request's size in memory.
         self._large_thread = ThreadPoolExecutor(1, "decode")
         self._large_queued = 0
+        self._collection: asyncio.TimerHandle | None = None
 
     @contextmanager
     def request(self, transport: str, signal: str, authorization: str | None) -> Iterator[Ticket]:
@@ -65,6 +67,8 @@ class Ingest:
                     raise Refusal(Outcome.OVERLOADED, reason)
                 yield ticket
         except Refusal as refusal:
+            if ticket.used and self._collection is None:
+                self._collection = asyncio.get_running_loop().call_later(_COLLECT_SECONDS, self._collect)
             self._metrics.requests.labels(transport, signal, refusal.outcome).inc()
             # A decoder's message may quote the request.
             why = "the body is not OTLP" if refusal.outcome is Outcome.INVALID else refusal.message
@@ -74,6 +78,11 @@ class Ingest:
             self._metrics.requests.labels(transport, signal, Outcome.ACCEPTED).inc()
         finally:
             ticket.release()
+
+    def _collect(self) -> None:
+        """A refused body hangs on its exception's frames, in a cycle, and the collector counts objects, not bytes."""
+        self._collection = None
+        gc.collect()
 
     async def accept(self, signal: str, body: bytes, *, json: bool = False, gzipped: bool = False) -> Message:
         if signal == "metrics":
@@ -104,10 +113,14 @@ class Ingest:
     async def _prepare_large(self, signal: str, body: bytes, json: bool, gzipped: bool) -> _Prepared:
         if self._large_queued >= _LARGE_QUEUE:
             raise Refusal(Outcome.OVERLOADED, "too many large requests are in flight")
+
+        def prepare() -> _Prepared:
+            with self._runtime.large_work:
+                return self._prepare(signal, body, json, gzipped)
+
         self._large_queued += 1
         try:
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._large_thread, self._prepare, signal, body, json, gzipped)
+            return await asyncio.get_running_loop().run_in_executor(self._large_thread, prepare)
         finally:
             self._large_queued -= 1
 

@@ -98,7 +98,7 @@ class _Work:
         """False if there is nothing more to do."""
         pieces = self._pieces
         if sum([len(data) for _, data in pieces]) <= MAX_TRACE_BYTES:
-            if not self._finished and not any([logs or may_hold_genai(data) for logs, data in pieces]):
+            if not self._finished and not any(logs or may_hold_genai(data) for logs, data in pieces):
                 return False
             if trace := spans.load(pieces, MAX_TRACE_SPANS):
                 self._trace = trace

@@ -157,7 +157,7 @@ def _header(origin: Any) -> bytes:
                 room -= pair.ByteSize() + 4
                 kept.attributes.append(pair)
         data = kept.SerializeToString()
-    return _head(1, len(data)) + data
+    return b"".join(_framed(1, [data]))
 
 
 def _string(pairs: Iterable[Any], key: str) -> str:

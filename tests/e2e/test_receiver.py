@@ -69,10 +69,11 @@ def test_an_empty_request_succeeds_for_every_signal(service, signal):
         (gzip.compress(request(turn()))[:-20], {"content_encoding": "gzip"}, 400),
         (gzip.compress(bytes(9 * MIB)), {"content_encoding": "gzip"}, 413),
         (bytes(9 * MIB), {}, 413),
+        (b"\x0a\x00" * 2_000_000, {}, 413),
         (b"", {"content_type": "text/plain"}, 415),
         (b"", {"content_encoding": "br"}, 415),
     ],
-    ids=["garbage", "not gzip", "cut gzip", "bomb", "large", "type", "encoding"],
+    ids=["garbage", "not gzip", "cut gzip", "bomb", "large", "dense", "type", "encoding"],
 )
 def test_a_bad_request_gets_a_status_message_and_the_server_goes_on(service, body, headers, status):
     response = service.post(body, **headers)
