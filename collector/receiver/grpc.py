@@ -100,7 +100,7 @@ async def _export(
             trailers.append(("google.rpc.retryinfo-bin", retry_info().SerializeToString()))
         code, message = _STATUS_CODES[refusal.codes.grpc], refusal.message
     # Outside the handler, or gRPC would keep the refusal, and with it the body.
-    await context.abort(code, message, tuple(trailers))
+    return await context.abort(code, message, tuple(trailers))
 
 
 async def _accept(ingest: Ingest, reader: _Reader, signal: str, ticket: Ticket, context: Context) -> bytes:
