@@ -36,6 +36,8 @@ class Listeners:
             _check_ingest_is_guarded(settings)
         self._sockets = {name: _bind(settings.host, getattr(settings, name), name) for name in names}
         self.ports: dict[str, int] = {name: bound.getsockname()[1] for name, bound in self._sockets.items()}
+        for name, port in self.ports.items():
+            setattr(settings, name, port)  # what port 0 came to
         if (url := settings.forward.endpoint) and is_own_listener(url, settings.host, self.ports.values()):
             raise UserError("forward.endpoint: is spanjudge's own listener, so spans would go round for ever")
         self._http: list[tuple[uvicorn.Server, asyncio.Task[None]]] = []

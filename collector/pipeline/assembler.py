@@ -88,7 +88,7 @@ class Assembler:
     ) -> _Changes:
         hopeless = [trace_id for trace_id in loaded if lease.attempts[trace_id] > GIVE_UP_AFTER]
         looks = [set_aside(trace_id, loaded.pop(trace_id), Skip.CONVERSION_ERROR) for trace_id in hopeless]
-        looks += look_at(loaded, pasts, self._options, self._timing)
+        looks += look_at(loaded, pasts, self._options, self._timing, now)
         link(self._store, lease, looks, self._timing, now)
         return self._changes(looks, now)
 
@@ -104,7 +104,7 @@ class Assembler:
                 changes.skipped.append(Skipped(look.trace_id, look.skip))
             for timed in look.runs:
                 run = timed.run
-                if timed.due_at > now:
+                if not timed.ready:
                     continue
                 if run.failure:
                     report_bug("conversion", run.failure)

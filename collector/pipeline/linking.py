@@ -1,6 +1,8 @@
 """Completes the runs that depend on other traces: duplicates, steps, resumed runs and history kept by a server."""
 
 import time
+from bisect import bisect_right, insort
+from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlalchemy import Connection
@@ -16,23 +18,27 @@ from converters.schema import Turn
 
 _LONGEST_WAIT_SECONDS = 3
 _POLL_SECONDS = 0.05
+# Puts a run just behind another in the queue.
+_BEHIND_SECONDS = 1e-5
+_SLACK_SECONDS = 1
 
 
 def link(store: Store, lease: Lease, looks: Sequence[Look], timing: Timing, now: float) -> None:
-    ready = [(look, timed) for look in looks for timed in look.runs if timed.due_at <= now]
-    if not any(_depends_on_others(timed) for _, timed in ready):
+    ready = [(look, timed) for look in looks for timed in look.runs if timed.ready]
+    if not any(timed.run.wants or _builds_on_earlier(timed) for _, timed in ready):
         return
     with store.read() as connection:
         _wait_for_earlier_batches(connection, lease)
         _hold_back_lone_calls(connection, lease, ready, timing, now)
-        runs = [timed for _, timed in ready if timed.due_at <= now]
+        _hold_back_successors(connection, lease, looks, timing)
+        runs = [timed for _, timed in ready if timed.ready]
         _resolve_notes(connection, looks, [timed for timed in runs if timed.run.wants])
         _restore_history(connection, [timed.run.turns for timed in runs if timed.run.turns])
 
 
-def _depends_on_others(timed: TimedRun) -> bool:
+def _builds_on_earlier(timed: TimedRun) -> bool:
     run = timed.run
-    return bool(run.lone or run.wants or (run.turns and needs_previous(run.turns[0])))
+    return bool(run.turns) and (run.continues or needs_previous(run.turns[0]))
 
 
 def _wait_for_earlier_batches(connection: Connection, lease: Lease) -> None:
@@ -48,13 +54,45 @@ def _hold_back_lone_calls(
     """A lone call may repeat one in a trace that arrived just after it, and has left no notes yet."""
     unseen: dict[tuple[str, float], bool] = {}
     for look, timed in ready:
-        if not timed.run.lone or timed.run.skip:
+        if not timed.run.lone or not timed.run.wants:
             continue
         service, arrived_by = key = look.pieces[0].service, timed.arrived_at + timing.settle_seconds
         if key not in unseen:
             unseen[key] = pieces.has_unseen_tree(connection, service, arrived_by=arrived_by, token=lease.token)
         if unseen[key]:
-            timed.due_at = max(arrived_by + timing.settle_seconds, now + _POLL_SECONDS)
+            timed.ready, timed.due_at = False, max(arrived_by + timing.settle_seconds, now + _POLL_SECONDS)
+
+
+def _hold_back_successors(connection: Connection, lease: Lease, looks: Sequence[Look], timing: Timing) -> None:
+    """A run that builds on earlier ones goes behind whatever ended before it began, and arrived within its wait."""
+    runs = sorted(
+        ((look, timed) for look in looks for timed in look.runs if timed.run.turns), key=lambda p: _start_ms(p[1])
+    )
+    successors = [(look, timed) for look, timed in runs if timed.ready and _builds_on_earlier(timed)]
+    if not successors:
+        return
+    reach = 2 * timing.settle_seconds + _SLACK_SECONDS
+    due_by = max(timed.arrived_at for _, timed in successors) + reach
+    others = pieces.due_soon(connection, due_by=due_by, ended_by_ms=_start_ms(successors[-1][1]), token=lease.token)
+    others.sort(key=lambda other: other[1], reverse=True)
+    # The due times of what has ended so far: by service from the store, and by conversation from this batch.
+    ahead: dict[str | bytes | None, list[float]] = defaultdict(list)
+    for look, timed in runs:
+        while others and others[-1][1] <= _start_ms(timed):
+            service, _, due_at = others.pop()
+            insort(ahead[service], due_at)
+        conversation = conversations.key_of(timed.run.turns[0])
+        if timed.ready and _builds_on_earlier(timed):
+            limit = timed.arrived_at + reach
+            queues = ahead[look.pieces[0].service], ahead[conversation]
+            if waits := [queue[index - 1] for queue in queues if (index := bisect_right(queue, limit))]:
+                timed.ready, timed.due_at = False, max(timed.due_at, *waits) + _BEHIND_SECONDS
+        if conversation and not timed.ready:
+            insort(ahead[conversation], timed.due_at)
+
+
+def _start_ms(timed: TimedRun) -> int:
+    return (timed.run.turns[0].start_time_unix_nano or 0) // 1_000_000
 
 
 def _resolve_notes(connection: Connection, looks: Sequence[Look], wanting: Sequence[TimedRun]) -> None:

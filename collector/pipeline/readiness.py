@@ -16,6 +16,8 @@ class TimedRun:
     run: Run
     arrived_at: float
     due_at: float
+    # Due, and not held back for another trace.
+    ready: bool
 
 
 @dataclass(slots=True)
@@ -35,7 +37,11 @@ class Look:
 
 
 def look_at(
-    traces: Mapping[bytes, Sequence[StoredPiece]], pasts: Mapping[bytes, Past], options: Options, timing: Timing
+    traces: Mapping[bytes, Sequence[StoredPiece]],
+    pasts: Mapping[bytes, Past],
+    options: Options,
+    timing: Timing,
+    now: float,
 ) -> list[Look]:
     looks, readable = [], {}
     for trace_id, pieces in traces.items():
@@ -52,16 +58,19 @@ def look_at(
         if isinstance(found, Unconvertible):
             looks.append(set_aside(trace_id, traces[trace_id], Skip(found.reason)))
         else:
-            looks.append(_timed(trace_id, traces[trace_id], found, trace_id in pasts, timing))
+            looks.append(_timed(trace_id, traces[trace_id], found, trace_id in pasts, timing, now))
     return looks
 
 
-def _timed(trace_id: bytes, pieces: Sequence[StoredPiece], assembly: Assembly, has_past: bool, timing: Timing) -> Look:
+def _timed(
+    trace_id: bytes, pieces: Sequence[StoredPiece], assembly: Assembly, has_past: bool, timing: Timing, now: float
+) -> Look:
     runs = []
     for run in assembly.runs:
         arrived_at = max([pieces[index].arrived_at for index in run.pieces])
         longer = 0 if run.wait == "settle" else timing.idle_seconds if run.wait == "idle" else timing.max_wait_seconds
-        runs.append(TimedRun(run, arrived_at, arrived_at + max(timing.settle_seconds, longer)))
+        due_at = arrived_at + max(timing.settle_seconds, longer)
+        runs.append(TimedRun(run, arrived_at, due_at, ready=due_at <= now))
     return Look(
         trace_id,
         pieces,
@@ -84,7 +93,7 @@ def fate_of_pieces(look: Look, now: float, timing: Timing) -> tuple[list[int], d
     spent = set(look.spent)
     due_at = None
     for timed in look.runs:
-        if timed.due_at <= now:
+        if timed.ready:
             spent.update(timed.run.pieces)
         else:
             needed.update(timed.run.pieces)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Dialect, Update, bindparam, delete, exists, select, true, update
+from sqlalchemy import Connection, Dialect, Exists, Update, bindparam, delete, exists, select, true, update
 
 from collector.store.bulk import write_rows
 from collector.store.packing import clipped, pack_quickly
@@ -37,6 +37,7 @@ def to_row(piece: Piece, arrived_at: float, due_at: float) -> dict[str, Any]:
         "spans": 0 if piece.logs else piece.count,
         "raw_size": len(piece.data),
         "size": len(data),
+        "ended_ms": None if piece.logs else piece.ended // 1_000_000,
         "arrived_at": arrived_at,
         "due_at": due_at,
         "data": data,
@@ -79,8 +80,22 @@ def _reschedule(_dialect: Dialect) -> Update:
 
 def has_unseen_tree(connection: Connection, service: str, *, arrived_by: float, token: int) -> bool:
     """Whether a trace with more than a lone span still waits for its first look, outside the batch `token`."""
-    mine = exists().where(leases.c.trace_id == pieces.c.trace_id, leases.c.token == token)
     unseen = exists().where(
-        pieces.c.unseen_tree == true(), pieces.c.service == service, pieces.c.arrived_at <= arrived_by, ~mine
+        pieces.c.unseen_tree == true(),
+        pieces.c.service == service,
+        pieces.c.arrived_at <= arrived_by,
+        ~_in_batch(token),
     )
     return bool(connection.scalar(select(unseen)))
+
+
+def due_soon(connection: Connection, *, due_by: float, ended_by_ms: int, token: int) -> list[tuple[str, int, float]]:
+    """The service, end and due time of each such piece outside the batch `token`."""
+    query = select(pieces.c.service, pieces.c.ended_ms, pieces.c.due_at).where(
+        pieces.c.due_at <= due_by, pieces.c.ended_ms <= ended_by_ms, ~_in_batch(token)
+    )
+    return [(service, ended_ms, due_at) for service, ended_ms, due_at in connection.execute(query)]
+
+
+def _in_batch(token: int) -> Exists:
+    return exists().where(leases.c.trace_id == pieces.c.trace_id, leases.c.token == token)

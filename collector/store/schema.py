@@ -34,12 +34,14 @@ pieces = Table(
     Column("spans", Integer, nullable=False),
     Column("raw_size", Integer, nullable=False),
     Column("size", Integer, nullable=False),
+    # The sender's clock, only to tell what came before a turn that depends on earlier ones. Null for log records.
+    Column("ended_ms", BigInteger),
     Column("arrived_at", Double, nullable=False),
     # Null: nothing in the trace waits, and the piece is kept only in case GenAI spans follow.
     Column("due_at", Double),
     Column("data", LargeBinary, nullable=False),
     Index("pieces_trace", "trace_id"),
-    Index("pieces_due", "due_at", "trace_id", "spans", "raw_size", "size"),
+    Index("pieces_due", "due_at", "trace_id", "spans", "raw_size", "size", "ended_ms"),
     Index(
         "pieces_unseen_trees",
         "service",

@@ -37,6 +37,8 @@ class Run:
     footprint: frozenset[bytes]
     lone: bool = False
     wants: list[str] = field(default_factory=list)
+    # Whether it wants notes of earlier work, and not only of copies of its own.
+    continues: bool = False
     # The note about a lone run's own call, to compare with others'.
     report: Any = None
     # What caused a `conversion_error`. Its message may quote the conversation, so log only its type.
@@ -107,6 +109,7 @@ def add_wants(run: Run, scope: Scope, story: Story) -> None:
         run.wants += [_key("paused", turn.service, entry.id) for entry in inherited[-64:] if entry.id]
     if not scope.heads:
         run.wants += [_step_key(turn.service, call) for call in inherited if type(call) is Call and call.opens_step]
+    run.continues = bool(run.wants)
     if run.lone:
         run.report = _report(scope.calls[0], lone=True)
         run.wants += [key for kind in ("answer", "response") for key in _reply_keys(kind, scope.calls[0], -1, 0, 1)]

@@ -22,7 +22,7 @@ MAX_ITEMS = 500_000
 # Every piece repeats its resource and scope, so a huge one would be multiplied by the number of traces.
 MAX_HEADER_BYTES = 16 * 1024
 _NO_TRACE, NO_SPAN = bytes(16), bytes(8)
-_PARENT = attrgetter("parent_span_id")
+_PARENT, _END = attrgetter("parent_span_id"), attrgetter("end_time_unix_nano")
 
 
 class DecodeError(ValueError):
@@ -39,6 +39,8 @@ class Piece:
     count: int
     service: str
     nested: bool
+    # When the last of its spans ended, by the sender's clock; 0 for log records.
+    ended: int = 0
 
 
 @dataclass(slots=True)
@@ -134,7 +136,9 @@ def _split(resources: Iterable[Any], scopes: str, items: str, is_wanted: Callabl
                     found[trace_id] = Piece(trace_id, logs, b"", 0, service, False), []
                 piece = found[trace_id][0]
                 piece.count += len(members)
-                piece.nested = piece.nested or (not logs and any(map(_PARENT, members)))
+                if not logs:
+                    piece.nested = piece.nested or any(map(_PARENT, members))
+                    piece.ended = max(piece.ended, *map(_END, members))
                 chunks = [scope_header]
                 for data in [item.SerializeToString() for item in members]:
                     chunks += _head(2, len(data)), data

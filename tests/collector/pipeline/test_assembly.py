@@ -7,7 +7,7 @@ from collector.pipeline import assembler, readiness
 from collector.store import leases, schema
 from collector.store.agents import OTHER
 from collector.store.database import StoreUnavailable
-from tests.spans import message, request, span, turn
+from tests.spans import message, request, set_attributes, span, turn
 
 
 def test_a_turn_is_ready_settle_seconds_after_its_last_span(bench):
@@ -106,6 +106,22 @@ def test_a_plain_chat_call_is_scored_as_promptly_as_an_agent(bench):
     bench.receive(request([span(secrets.token_bytes(16), "chat", values)]))
     bench.after(6)
     assert len(bench.turns()) == 1
+
+
+@pytest.mark.parametrize("delay", [0, 5])
+def test_history_that_the_provider_keeps_is_restored_when_the_earlier_turn_arrives_second(bench, delay):
+    first, second = (turn(conversation="thread_1", question=text) for text in ("One?", "Two?"))
+    for one in second:
+        one.start_time_unix_nano += 10**9
+        one.end_time_unix_nano += 10**9
+        set_attributes(one, {"gen_ai.request.previous_response.id": "resp_1"})
+    bench.receive(request(second))
+    bench.now += delay
+    bench.receive(request(first))
+    for _ in range(8):
+        bench.after(1)
+    asked = [[said.text for said in stored.turn.query if said.role == "user"] for stored in bench.turns()]
+    assert asked == [["One?"], ["One?", "Two?"]]
 
 
 def test_checks_that_are_long_overdue_stay_out_of_the_pass_rate(bench):

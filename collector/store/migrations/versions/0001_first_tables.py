@@ -130,12 +130,13 @@ def upgrade() -> None:
         sa.Column("spans", sa.Integer(), nullable=False),
         sa.Column("raw_size", sa.Integer(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("ended_ms", sa.BigInteger(), nullable=True),
         sa.Column("arrived_at", sa.Double(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("pieces_due", "pieces", ["due_at", "trace_id", "spans", "raw_size", "size"])
+    op.create_index("pieces_due", "pieces", ["due_at", "trace_id", "spans", "raw_size", "size", "ended_ms"])
     op.create_index("pieces_trace", "pieces", ["trace_id"])
     op.create_index(
         "pieces_unseen_trees",
