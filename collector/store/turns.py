@@ -20,6 +20,7 @@ from evaluators.results import Result
 
 # What a turn's rows and index entries take beside its body.
 _ROW_BYTES = 600
+_PAGE_BYTES = 4096
 _SPAN_ID_BYTES = 8
 _CHECKS = TypeAdapter(list[Result])
 
@@ -70,7 +71,7 @@ def add(connection: Connection, new: Sequence[tuple[StoredTurn, bytes, bytes]]) 
             "late": stored.late,
             "skip": stored.skip and stored.skip.value,
             "started_ms": (stored.turn.start_time_unix_nano or 0) // 1_000_000,
-            "size": len(body) + len(footprint) + _ROW_BYTES,
+            "size": _on_disk(len(body) + len(footprint)) + _ROW_BYTES,
         }
         for stored, footprint, body in new
     ]
@@ -78,6 +79,11 @@ def add(connection: Connection, new: Sequence[tuple[StoredTurn, bytes, bytes]]) 
     bodies = [{"seq": stored.seq, "footprint": footprint, "data": body} for stored, footprint, body in new]
     write_rows(connection, turn_bodies, bodies)
     return sum(row["size"] for row in rows)
+
+
+def _on_disk(size: int) -> int:
+    """A row that fits a page is not split, so it takes its share of whole pages."""
+    return _PAGE_BYTES // (_PAGE_BYTES // size) if size < _PAGE_BYTES else size
 
 
 def grow(connection: Connection, sizes: Mapping[int, int]) -> int:
