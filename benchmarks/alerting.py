@@ -17,7 +17,8 @@ AGENT = (0.9, 0.9, 0.95, 0.98, 0.99, 0.995)
 CORRELATION, SWING = 0.5, 0.02
 PASS_RATE, DROP = 0.9, 0.15
 HORIZON = 720
-TURNS_A_DAY, TOKENS_PER_TURN, BUDGET_SPENT = 200_000, 4500, 0.9
+# The share spent is what `benchmarks.budget` finds.
+TURNS_A_DAY, TOKENS_PER_TURN, BUDGET_SPENT = 200_000, 4500, 0.78
 
 Rule = Callable[[Counts, float], Flags]
 
