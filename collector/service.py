@@ -25,7 +25,7 @@ from collector.trouble import report
 from collector.watch import Watch
 
 # Replicas and their database often start together.
-_STORE_PATIENCE_SECONDS = 60
+_STORE_PATIENCE_SECONDS = 20
 
 
 @dataclass

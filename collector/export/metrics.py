@@ -57,7 +57,8 @@ class Counted:
         """Pair a verdict with its conversation's earlier ones, from which alerts learn how turns fail together."""
         if label not in ("pass", "fail"):
             return
-        earlier = verdicts.setdefault(series.evaluator, [0, 0])
+        whose = f"{series.labels.agent} {series.evaluator}" if series.labels.sub_agent else series.evaluator
+        earlier = verdicts.setdefault(whose, [0, 0])
         failed = label == "fail"
         for earlier_failed, count in enumerate(earlier):
             if count:

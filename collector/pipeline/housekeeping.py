@@ -15,6 +15,7 @@ _SWEEP_SECONDS = 5
 _BREATH_SECONDS = 0.005
 # Of the cap. Deleting starts here, so that the store stays under it between sweeps.
 _HIGH_WATER = 0.9
+_RAW_SHARE = 0.05
 
 
 class Housekeeping:
@@ -29,24 +30,31 @@ class Housekeeping:
 
     def sweep(self) -> float:
         now, kept_seconds = time.time(), self._limits.days * 86400
-        raw_seconds = self._runtime.settings.assembly.max_wait_seconds
+        timing, cap = self._runtime.settings.assembly, self._limits.max_store_gb * 1e9
         self._store.write(lambda connection: agents.forget_unseen(connection, now))
-        while self._goes_on() and self._remove_turns("age", seq_at(now - kept_seconds)):
-            pass
-        with self._store.read() as connection:
-            excess = backlog.measure(connection, now).total_bytes - _HIGH_WATER * self._limits.max_store_gb * 1e9
-        while excess > 0 and self._goes_on() and (freed := self._remove_turns("size", seq_at(now))):
-            excess -= freed
+        # Other traffic is kept only in case a run follows under it, and must not crowd out turns.
+        raw_seconds = (
+            timing.max_wait_seconds if self._measure(now).raw_bytes < _RAW_SHARE * cap else timing.idle_seconds
+        )
         while self._goes_on() and self._store.write(
             lambda c: retention.remove_expired(c, now=now, raw_seconds=raw_seconds, kept_seconds=kept_seconds)
         ):
             pass
+        while self._goes_on() and self._remove_turns("age", seq_at(now - kept_seconds)):
+            pass
+        excess = self._measure(now).total_bytes - _HIGH_WATER * cap
+        while excess > 0 and self._goes_on() and (freed := self._remove_turns("size", seq_at(now))):
+            excess -= freed
         while self._goes_on() and (shed := self._store.write(lambda c: shed_old_jobs(c, self._runtime, now))):
             self._runtime.metrics.skipped.labels(Skip.EXPIRED).inc(shed)
         for destination in ("export", "forward"):
             while self._goes_on() and self._shed_outbox(destination, now):
                 pass
         return _SWEEP_SECONDS
+
+    def _measure(self, now: float) -> backlog.Backlog:
+        with self._store.read() as connection:
+            return backlog.measure(connection, now)
 
     def _goes_on(self) -> bool:
         time.sleep(_BREATH_SECONDS)

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from collector.export.metrics import PAIRS
 from collector.pipeline import assembler, readiness
 from collector.store import leases, schema
 from collector.store.agents import OTHER
@@ -194,6 +195,14 @@ def test_the_rest_of_a_trace_that_is_too_large_makes_no_turn(bench, monkeypatch)
         bench.after(6)
     assert bench.turns() == []
     assert bench.metric("skipped_total", reason="too_large") == 1
+
+
+def test_each_verdict_is_paired_with_its_conversations_earlier_ones(bench):
+    for fails in ((True, False), (True, True)):
+        bench.receive(request(turn(conversation="other"), *[turn(conversation="c", tool_fails=one) for one in fails]))
+        bench.after(6)
+    pairs = [bench.metric("verdict_pairs_total", evaluator="no_tool_errors", pair=pair) for pair in PAIRS]
+    assert pairs == [1, 3, 3]
 
 
 def test_replicas_cap_labels_alike(make_bench):

@@ -60,6 +60,15 @@ def test_the_cap_deletes_the_oldest_and_no_more_than_needed(make_bench, monkeypa
     assert {stored.turn.query[-1].text for stored in bench.turns()} == {"Round 2", "Round 3"}
 
 
+def test_other_traffic_goes_before_turns_do(make_bench):
+    bench = make_bench(retention={"max_store_gb": 100_000 / 1e9})
+    other = [span(secrets.token_bytes(16), "GET /", {"body": secrets.token_hex(500)}) for _ in range(100)]
+    bench.receive(request(turn(), other))
+    bench.after(31)
+    bench.housekeeping.sweep()
+    assert (len(bench.turns()), bench.count(schema.pieces)) == (1, 0)
+
+
 def test_a_job_too_old_to_matter_is_shed_and_its_failed_checks_still_go_out(make_bench):
     bench = make_bench(export=EXPORT, judge=JUDGE)
     bench.receive(request(turn(tool_fails=True)))
