@@ -6,6 +6,9 @@ from sqlalchemy import Connection, func, select
 
 from collector.store.schema import jobs, outbox, pieces, state
 
+# The default settling time. Were only overdue spans counted, a flood would pour in for that long unseen.
+_SOON_SECONDS = 6
+
 
 class Queue(NamedTuple):
     size: int
@@ -14,6 +17,8 @@ class Queue(NamedTuple):
 
 class Backlog(NamedTuple):
     queues: dict[str, Queue]
+    # Overdue, or about to be.
+    spans_due_soon: int
     raw_bytes: int
     outbox_bytes: int
     turn_bytes: int
@@ -28,10 +33,9 @@ def measure(connection: Connection, now: float) -> Backlog:
     def queue(size: int | None, oldest: float | None) -> Queue:
         return Queue(int(size or 0), max(0, now - (oldest or now)))
 
-    spans, due_at, raw_bytes = connection.execute(
-        select(
-            func.sum(pieces.c.spans).filter(pieces.c.due_at <= now), func.min(pieces.c.due_at), func.sum(pieces.c.size)
-        )
+    due = (func.sum(pieces.c.spans).filter(pieces.c.due_at <= by) for by in (now, now + _SOON_SECONDS))
+    spans, soon, due_at, raw_bytes = connection.execute(
+        select(*due, func.min(pieces.c.due_at), func.sum(pieces.c.size))
     ).one()
     queues = {
         "assembly": queue(spans, due_at),
@@ -45,4 +49,4 @@ def measure(connection: Connection, now: float) -> Backlog:
         queues[destination] = queue(entries, created_at)
         outbox_bytes += size
     turn_bytes, budget = connection.execute(select(state.c.turn_bytes, state.c.budget)).one()
-    return Backlog(queues, int(raw_bytes or 0), outbox_bytes, turn_bytes, budget)
+    return Backlog(queues, int(soon or 0), int(raw_bytes or 0), outbox_bytes, turn_bytes, budget)
