@@ -33,9 +33,9 @@ def measure(connection: Connection, now: float) -> Backlog:
     def queue(size: int | None, oldest: float | None) -> Queue:
         return Queue(int(size or 0), max(0, now - (oldest or now)))
 
-    due = (func.sum(pieces.c.spans).filter(pieces.c.due_at <= by) for by in (now, now + _SOON_SECONDS))
+    overdue, due_soon = (func.sum(pieces.c.spans).filter(pieces.c.due_at <= by) for by in (now, now + _SOON_SECONDS))
     spans, soon, due_at, raw_bytes = connection.execute(
-        select(*due, func.min(pieces.c.due_at), func.sum(pieces.c.size))
+        select(overdue, due_soon, func.min(pieces.c.due_at), func.sum(pieces.c.size))
     ).one()
     queues = {
         "assembly": queue(spans, due_at),
