@@ -43,10 +43,6 @@ def lock_ready(connection: Connection, now: float, limit: int, *where: ColumnEle
     return [Job(*row) for row in connection.execute(query.with_for_update(skip_locked=True)).all()]
 
 
-def any_ready(connection: Connection, now: float) -> bool:
-    return connection.scalar(select(jobs.c.id).where(jobs.c.ready_at <= now).limit(1)) is not None
-
-
 def of_turns(connection: Connection, turn_seqs: Collection[int]) -> list[Job]:
     return [Job(*row) for row in connection.execute(select(*_COLUMNS).where(jobs.c.turn_seq.in_(turn_seqs)))]
 
