@@ -3,11 +3,13 @@
 import os
 import shutil
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 TOOLS = Path(__file__).parent.parent / ".tools" / "bin"
+_PORTS = iter(range(12_000 + os.getpid() % 15_000, 32_000))
 
 
 def program(name: str) -> str:
@@ -20,6 +22,9 @@ def program(name: str) -> str:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the range from which the kernel picks, and never the same twice, so nothing takes it before its server."""
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no free port is left")
