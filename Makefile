@@ -18,7 +18,8 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev .peers/mlflow/bin/mlflow
-	$(OFFLINE) $(BIN)/python -m benchmarks.service --mlflow .peers/mlflow/bin/mlflow $(ARGS)
+	$(OFFLINE) $(BIN)/python -m benchmarks.service mlflow --mlflow .peers/mlflow/bin/mlflow
+	$(BIN)/python -m benchmarks.service backlog judge shapes stores
 
 constraints: .venv/.dev
 	$(BIN)/pip install --quiet uv

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from tests.postgresql import PostgreSQL
 from tests.scripted_judge import ScriptedJudge
 from tests.service import Service
 
-SPANS = 300_000
+SPANS = 200_000
 
 
 class Run(NamedTuple):
@@ -68,7 +69,7 @@ def theirs(command: Path) -> Run:
     with tempfile.TemporaryDirectory() as folder, mlflow_server(command, Path(folder)) as (pid, port):
         warm_up = send(endless(), port, spans=500, headers=HEADERS)
         before = cpu_seconds(pid)
-        sent = send(endless(), port, spans=15_000, headers=HEADERS)
+        sent = send(endless(), port, spans=10_000, headers=HEADERS)
         assert set(sent.answers) == {"200"}, sent.answers
         return Run(
             sent, cpu_seconds(pid) - before, memory_mb(pid), disk_bytes(Path(folder)) / (sent.spans + warm_up.spans)
@@ -81,10 +82,17 @@ def show(name: str, run: Run, base: Run) -> None:
 
 
 def beside_mlflow(command: Path | None) -> None:
-    runs = {"MLflow, HTTP": theirs(command)} if command else {}
-    runs |= {"spanjudge, HTTP": ours(spans=SPANS), "spanjudge, gRPC": ours(spans=SPANS, over_grpc=True)}
+    """The machine's speed drifts, so the servers take turns, and each one's middle run counts."""
+    servers = {"MLflow, HTTP": partial(theirs, command)} if command else {}
+    servers |= {
+        "spanjudge, HTTP": partial(ours, spans=SPANS),
+        "spanjudge, gRPC": partial(ours, spans=SPANS, over_grpc=True),
+    }
+    rounds = [{name: run() for name, run in servers.items()} for _ in range(3)]
+    runs = {name: sorted((one[name] for one in rounds), key=lambda run: run.speed)[1] for name in servers}
     for name, run in runs.items():
         show(name, run, next(iter(runs.values())))
+        print(f"{'':24} rounds:", *(f"{one[name].speed:,.0f}" for one in rounds))
     half = runs["spanjudge, HTTP"].speed / 2
     for over_grpc in (False, True):
         with serving() as service:

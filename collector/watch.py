@@ -13,7 +13,7 @@ from collector.store.database import StoreUnavailable
 # instead ride out its workers' absence.
 _BACKLOG_SPANS = {"all": 200_000, "receiver": 10_000_000, "worker": 10_000_000}
 # Closer to the limit, more often: senders are then refused briefly and in turn, not all for long.
-_PERIOD_SECONDS, _CLOSE_PERIOD_SECONDS = 1, 0.2
+_PERIOD_SECONDS, _CLOSE_PERIOD_SECONDS = 1, 0.5
 # The longer measuring takes, the less often: at most a twentieth of the time.
 _REST_FACTOR = 20
 _LONGEST_REST_SECONDS = 15

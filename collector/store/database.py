@@ -23,8 +23,6 @@ _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     # An acknowledgement must survive a power cut.
     "synchronous = FULL",
-    # Pages. Hot pages of the indexes are then copied to the main file less often.
-    "wal_autocheckpoint = 4000",
     "journal_size_limit = 16777216",
     # Some builds zero every freed page; `erase` rewrites the file instead.
     "secure_delete = OFF",

@@ -10,7 +10,8 @@ from collector.store.database import upsert
 from collector.store.schema import leases, pieces
 
 LEASE_SECONDS = 30
-BATCH_PIECES = 256
+# Larger batches cost less CPU, but hold SQLite's write lock, and so acknowledgements, for longer.
+BATCH_PIECES = 192
 BATCH_BYTES = 8 << 20
 
 
