@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 TOOLS = Path(__file__).parent.parent / ".tools" / "bin"
-_PORTS = iter(range(12_000 + os.getpid() % 15_000, 32_000))
+_PORTS = iter(range(12_000 + os.getpid() * 997 % 15_000, 32_000))
 
 
 def program(name: str) -> str:
