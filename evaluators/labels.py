@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from converters.rows.cells import RowError, is_blank, structure
 from converters.rows.records import Columns
 from converters.values import as_text, mapping
-from evaluators.calibration import LabelledVerdict
+from evaluators.calibration import LabelledVerdict, calibrate
 from evaluators.results import Result
 
 _SPELLINGS = dict.fromkeys(("true", "pass", "yes", "1", "1.0"), True) | dict.fromkeys(
@@ -64,3 +65,19 @@ class Comparison:
                         row_id, labels[name], result.passed, result.score, result.threshold, cluster, result.reason
                     )
                 )
+
+    def reports(self) -> list[dict[str, Any]]:
+        """The calibration of each evaluator against its label, with the results that gave no verdict."""
+        return [
+            {
+                "evaluator": evaluator,
+                "label": label,
+                "not_applicable": pairing.unscored["not_applicable"],
+                "errors": pairing.unscored["error"],
+                **dict(calibrate(pairing.verdicts)),
+            }
+            for (evaluator, label), pairing in sorted(self.pairings.items())
+        ]
+
+    def unmet(self, labels: Iterable[str]) -> list[str]:
+        return sorted(set(labels) - {label for _, label in self.pairings})

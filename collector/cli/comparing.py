@@ -97,21 +97,11 @@ class LabelledFiles:
         print(f"spanjudge: {excerpt(f'{row.where}: {problem}', 1000)}", file=sys.stderr)
 
     def _agreements(self) -> list[Agreement]:
-        pairings = self._comparison.pairings
-        if not pairings:
+        if not self._comparison.pairings:
             raise self._no_match()
-        if unmet := self._labels.keys() - {label for _, label in pairings}:
-            print(f"spanjudge: labels that no verdict met: {excerpt(', '.join(sorted(unmet)))}", file=sys.stderr)
-        return [
-            Agreement(
-                **dict(calibrate(pairing.verdicts)),
-                evaluator=evaluator,
-                label=label,
-                not_applicable=pairing.unscored["not_applicable"],
-                errors=pairing.unscored["error"],
-            )
-            for (evaluator, label), pairing in sorted(pairings.items())
-        ]
+        if unmet := self._comparison.unmet(self._labels):
+            print(f"spanjudge: labels that no verdict met: {excerpt(', '.join(unmet))}", file=sys.stderr)
+        return [Agreement(**report) for report in self._comparison.reports()]
 
     def _no_match(self) -> UserError:
         labels = excerpt(", ".join(self._labels))

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from collector.service import Service
+from collector.store.tallies import UNBIASED
 from evaluators.statistics import wilson_interval
 
 _ADD_A_JUDGE = (
@@ -21,7 +22,7 @@ def render(service: Service, *, regressed: bool) -> Group:
     for family in service.runtime.metrics.evaluations.collect():
         for sample in family.samples:
             labels = sample.labels
-            if labels["sample"] in ("all", "random") and "." not in labels["evaluator"]:
+            if labels["sample"] in UNBIASED and "." not in labels["evaluator"]:
                 counts[labels["agent"], labels["evaluator"]][labels["result"]] += int(sample.value)
     table = Table("Agent", "Evaluator", box=box.SIMPLE_HEAD)
     for heading in ("Pass rate", "95% interval", "Pass", "Fail"):

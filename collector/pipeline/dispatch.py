@@ -11,6 +11,7 @@ from collector.store.jobs import Job
 from collector.store.turns import StoredTurn
 from converters.conversation import join
 from converters.schema import Conversation, Turn
+from evaluators.suite import Compiled
 
 _AT_ONCE = 200
 
@@ -47,15 +48,20 @@ def queue_idle_conversations(connection: Connection, runtime: Runtime, now: floa
     return len(idle) == _AT_ONCE
 
 
-def queue_on_request(connection: Connection, runtime: Runtime, stored: StoredTurn, now: float) -> str | None:
-    """Judge a turn because a person asked. Returns why not, if it cannot be."""
-    names = [
-        criterion.name
+def criteria_on_request(runtime: Runtime, stored: StoredTurn) -> list[Compiled]:
+    """The judged criteria that a person may ask for on this turn."""
+    return [
+        criterion
         for criterion in runtime.suite.criteria
         if criterion.judged
         and criterion.level != "conversation"
         and (criterion.on_sub_agents if stored.labels.sub_agent else criterion.on_top_level)
     ]
+
+
+def queue_on_request(connection: Connection, runtime: Runtime, stored: StoredTurn, now: float) -> str | None:
+    """Judge a turn because a person asked. Returns why not, if it cannot be."""
+    names = [criterion.name for criterion in criteria_on_request(runtime, stored)]
     if not names:
         return "No judged criterion applies to this turn. Set judge.model, or see testing_criteria."
     if any(not job.conversation for job in jobs.of_turns(connection, [stored.seq])):

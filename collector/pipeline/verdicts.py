@@ -14,7 +14,7 @@ from collector.reasons import Skip
 from collector.runtime import Runtime
 from collector.store import conversations, jobs, outbox, results, schema, tallies, turns
 from collector.store.results import StoredResult
-from collector.store.tallies import Series
+from collector.store.tallies import UNBIASED, Series
 from collector.store.turns import StoredTurn
 from evaluators.results import Result
 
@@ -39,7 +39,7 @@ def write(connection: Connection, runtime: Runtime, token: int, endings: Sequenc
     finished = [ending for ending in endings if ending.task.claim.job.id in ours]
     counted = _store_results(connection, runtime, finished, now) if finished else Counted()
     with locked_budget(connection, runtime.settings, now) as budget:
-        for ending in endings if budget else ():
+        for ending in endings:
             claim = ending.task.claim
             if budget and claim.minute:
                 estimate = claim.job.tokens if ending.retry_at is None else 0
@@ -75,7 +75,7 @@ def _store_results(connection: Connection, runtime: Runtime, endings: Sequence[E
             if job.counted:
                 series = Series(stored.labels, result.evaluator, result.level, sample)
                 counted.add_result(series, result, stored.turn.trace_id or "", scored=True)
-                if sample in ("all", "random") and not result.component and not job.conversation:
+                if sample in UNBIASED and not result.component and not job.conversation:
                     counted.add_pairs(series, result.label, states[stored.conversation_seq].verdicts)
         if job.judged and not job.conversation:
             counted.waits.append(("judge", now - job.due_at + runtime.settings.assembly.settle_seconds))
@@ -105,4 +105,4 @@ def _identity(turn_seq: int, result: Result) -> tuple[int, str, str]:
 
 
 def _failed_checks(stored: StoredTurn) -> list[tuple[str, Result]]:
-    return [("late" if stored.late else "all", check) for check in stored.checks if is_reported(check)]
+    return [(sample, check) for sample, check in stored.checks_with_sample if is_reported(check)]

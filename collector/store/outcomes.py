@@ -13,6 +13,7 @@ from collector.store import trends
 from collector.store.browsing import Filter, check_is
 from collector.store.schema import results, turn_bodies, turns
 from collector.store.sequence import seq_at
+from collector.store.tallies import UNBIASED
 from evaluators.checks import CHECKS
 
 # About how many outcomes of each label are read, and how many of other agents' may be passed over for them.
@@ -59,7 +60,7 @@ def _every_nth(connection: Connection, wanted: Filter, label: str, one_in: int) 
         own += [check_is(evaluator, label), turns.c.late == false()]
     else:
         seq, where = results.c.turn_seq, [results.c.evaluator == evaluator, results.c.label == label]
-        where += [results.c.sample.in_(trends.UNBIASED), results.c.counted == true()]
+        where += [results.c.sample.in_(UNBIASED), results.c.counted == true()]
     # A column and no condition, so that every planner thins an index first, and looks up only the turns that remain.
     matches = select(true()).select_from(turns).where(turns.c.seq == seq, *own).scalar_subquery()
     query = select(seq, matches, null() if evaluator in CHECKS else results.c.version)

@@ -11,6 +11,8 @@ from collector.store.bulk import write_rows
 from collector.store.database import upsert
 from collector.store.schema import tallies
 
+# The samples that count in a pass rate.
+UNBIASED = ("all", "random")
 MINUTE, HOUR = 60, 3600
 # Older windows are read by the hour.
 MINUTES_KEPT_SECONDS = 2 * 24 * HOUR

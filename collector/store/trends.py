@@ -8,9 +8,8 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from collector.store.browsing import Filter
 from collector.store.schema import tallies
-from collector.store.tallies import HOUR, MINUTE, MINUTES_KEPT_SECONDS
+from collector.store.tallies import HOUR, MINUTE, MINUTES_KEPT_SECONDS, UNBIASED
 
-UNBIASED = ("all", "random")
 _STEPS = (*(MINUTE * n for n in (1, 2, 5, 10)), *(HOUR * n for n in (1, 2, 3, 6, 12, 24)))
 
 

@@ -34,6 +34,10 @@ class StoredTurn(NamedTuple):
     turn: Turn
     checks: list[Result]
 
+    @property
+    def checks_with_sample(self) -> list[tuple[str, Result]]:
+        return [("late" if self.late else "all", check) for check in self.checks]
+
 
 @dataclass(slots=True)
 class Past:

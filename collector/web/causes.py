@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from collector.store.packing import digest
 from collector.store.turns import StoredTurn
-from collector.web.rates import Tally, extra_failures, summed, surprise
+from collector.web.rates import Tally, extra_failures, surprise, tally_of
 from evaluators.results import Result
 from evaluators.subjects import all_messages, steps_in, steps_of
 
@@ -91,14 +91,14 @@ def rank_causes(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
     got worse, a new one, and one that always failed and has grown.
     """
     prompts = _describe([*before, *after])
-    was, now, earlier = _tally(before), _tally(after), _by_trait(before)
+    was, now, earlier = tally_of(before), tally_of(after), _by_trait(before)
     prior = _PRIOR_FAILURES * max((case.weight for case in before if case.failed), default=0)
     groups = _by_trait(after).items()
-    weighed = (_weigh(trait, cases, _tally(earlier.get(trait, ())), was, now, prior) for trait, cases in groups)
+    weighed = (_weigh(trait, cases, tally_of(earlier.get(trait, ())), was, now, prior) for trait, cases in groups)
     candidates = sorted(filter(None, weighed), key=lambda each: (-each.fit, each.cause.kind, each.cause.value))
     covered: set[_Trait] = set()
     for fit, cause, cases, expected in candidates:
-        outside = _tally(case for case in cases if covered.isdisjoint(case.traits))
+        outside = tally_of(case for case in cases if covered.isdisjoint(case.traits))
         # Two changes that came together cannot be told apart, so neither excuses the other.
         rival = not cause.before.share and fit > _RIVAL_FIT * candidates[0].fit
         own_extra = outside[1] - expected * sum(outside)
@@ -113,7 +113,7 @@ def rank_causes(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
 
 
 def _weigh(trait: _Trait, cases: list[Case], own_was: Tally, was: Tally, now: Tally, prior: float) -> _Candidate | None:
-    own, baseline, extra = _tally(cases), was[1] / sum(was), extra_failures(was, now)
+    own, baseline, extra = tally_of(cases), was[1] / sum(was), extra_failures(was, now)
     rest_was, rest = (was[0] - own_was[0], was[1] - own_was[1]), (now[0] - own[0], now[1] - own[1])
     # With one made-up turn at the baseline, in case it was empty.
     rest_rate = (rest_was[1] + baseline) / (sum(rest_was) + 1)
@@ -134,13 +134,13 @@ def _weigh(trait: _Trait, cases: list[Case], own_was: Tally, was: Tally, now: Ta
 
 def rank_components(before: Sequence[Case], after: Sequence[Case]) -> list[Cause]:
     """Apart from the causes, because a component is a kind of failure and no group of turns."""
-    was, now = _tally(before), _tally(after)
+    was, now = tally_of(before), tally_of(after)
     extra = extra_failures(was, now)
     ranked = []
     for name in sorted({name for case in after for name in case.components}):
         failures = [case for case in after if name in case.components]
-        then = _tally(case for case in before if name in case.components)[1] / sum(was)
-        here = _tally(failures)[1] / sum(now)
+        then = tally_of(case for case in before if name in case.components)[1] / sum(was)
+        here = tally_of(failures)[1] / sum(now)
         if extra > 0 and (own_extra := (here - then) * sum(now)) >= 1:
             share = min(1, own_extra / extra)
             ranked.append(
@@ -192,10 +192,6 @@ def _by_trait(cases: Iterable[Case]) -> dict[_Trait, list[Case]]:
         for trait in case.traits:
             found[trait].append(case)
     return found
-
-
-def _tally(cases: Iterable[Case]) -> Tally:
-    return summed((0, case.weight) if case.failed else (case.weight, 0) for case in cases)
 
 
 def _presence(own: Tally, window: Tally) -> Presence:

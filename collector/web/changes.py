@@ -12,7 +12,7 @@ from collector.store.sequence import time_of
 from collector.store.trends import Buckets
 from collector.web.causes import Case, Cause, rank_causes, rank_components
 from collector.web.overview import DEFAULT_SECONDS, component_names, points_of
-from collector.web.rates import Rate, Tally, evidence_of_drop, extra_failures, likeliest_drop, summed
+from collector.web.rates import Rate, Tally, evidence_of_drop, extra_failures, likeliest_drop, summed, tally_of
 from collector.web.visit import Visit, moment
 from evaluators.results import Result
 
@@ -121,7 +121,7 @@ def _refine(visit: Visit, wanted: Filter, guess: _Guess) -> float:
     for outcome in nearby:
         by_time[time_of(outcome.seq)].append(outcome)
     times = list(by_time)
-    if drop := likeliest_drop([_tally(together) for together in by_time.values()]):
+    if drop := likeliest_drop([tally_of(together) for together in by_time.values()]):
         return (times[drop.position - 1] + times[drop.position]) / 2
     return guess.split if guess.rank[0] or len(times) < 2 else times[len(times) // 2] - 0.0005
 
@@ -137,7 +137,7 @@ def _compare(visit: Visit, wanted: Filter, start: float, split: float, until: fl
         steps[min(len(steps) - 1, int((time_of(outcome.seq) - start) / (until - start) * len(steps)))].append(outcome)
     found.points = [_effective(step) for step in steps]
     if before and after:
-        found.extra_failures = max(0, extra_failures(_tally(before), _tally(after)))
+        found.extra_failures = max(0, extra_failures(tally_of(before), tally_of(after)))
         found.clear = evidence_of_drop(_effective(before), _effective(after)) > _CLEAR_EVIDENCE
         found.estimated = any(outcome.weight > 1 for outcome in before + after)
     if found.extra_failures:
@@ -150,20 +150,16 @@ def _compare(visit: Visit, wanted: Filter, start: float, split: float, until: fl
 
 
 def _window(since: float, until: float, sample: Sequence[Outcome]) -> Window:
-    passed, failed = _tally(sample)
+    passed, failed = tally_of(sample)
     sure = Rate.of(*map(round, _effective(sample)))
     return Window(
         moment(since), moment(until), replace(Rate.of(round(passed), round(failed)), low=sure.low, high=sure.high)
     )
 
 
-def _tally(sample: Sequence[Outcome]) -> Tally:
-    return summed((0, outcome.weight) if outcome.failed else (outcome.weight, 0) for outcome in sample)
-
-
 def _effective(sample: Sequence[Outcome]) -> Tally:
     """The counts of a plain sample that is as sure of its rate as this one, whose labels were thinned apart."""
-    passed, failed = _tally(sample)
+    passed, failed = tally_of(sample)
     failures = sum(outcome.failed for outcome in sample)
     passes = len(sample) - failures
     if not passes or not failures:

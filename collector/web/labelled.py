@@ -14,7 +14,6 @@ from collector.web.visit import Refused
 from converters.rows.cells import RowError
 from converters.rows.files import DatasetError, FileRow, read_rows
 from converters.rows.records import columns_of
-from evaluators.calibration import calibrate
 from evaluators.checks import CHECKS
 from evaluators.compiling import NAVIGATION
 from evaluators.labels import Comparison, labels_of
@@ -39,20 +38,7 @@ def compare(runtime: Runtime, params: Mapping[str, str], body: bytes, gone: thre
                 comparison.add(str(scored.id), columns_of(row.value), scored.results)
         except RowError as error:
             problems.append(f"{row.where}: {error}")
-    return {
-        "evaluators": [
-            {
-                "evaluator": evaluator,
-                "label": label,
-                "not_applicable": pairing.unscored["not_applicable"],
-                "errors": pairing.unscored["error"],
-                **dict(calibrate(pairing.verdicts)),
-            }
-            for (evaluator, label), pairing in sorted(comparison.pairings.items())
-        ],
-        "unmet_labels": sorted(labels - {label for _, label in comparison.pairings}),
-        "bad_rows": problems,
-    }
+    return {"evaluators": comparison.reports(), "unmet_labels": comparison.unmet(labels), "bad_rows": problems}
 
 
 def _read(body: bytes, suffix: str) -> list[FileRow]:

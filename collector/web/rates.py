@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import log
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from evaluators.statistics import wilson_interval
 
@@ -24,6 +24,16 @@ class Rate:
     def of(cls, passed: int, failed: int) -> "Rate":
         total = passed + failed
         return cls(passed, failed, passed / total if total else None, *wilson_interval(passed, total))
+
+
+class Weighted(Protocol):
+    """A sampled verdict, which stands for `weight` of them."""
+
+    @property
+    def failed(self) -> bool: ...
+
+    @property
+    def weight(self) -> float: ...
 
 
 class Drop(NamedTuple):
@@ -58,6 +68,10 @@ def summed(tallies: Iterable[Tally]) -> Tally:
     for more_passed, more_failed in tallies:
         passed, failed = passed + more_passed, failed + more_failed
     return passed, failed
+
+
+def tally_of(sample: Iterable[Weighted]) -> Tally:
+    return summed((0, one.weight) if one.failed else (one.weight, 0) for one in sample)
 
 
 def likeliest_drop(series: Sequence[Tally]) -> Drop | None:

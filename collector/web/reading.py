@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, exists, false, select, true
 
 from collector.export.report import result_id
+from collector.pipeline.dispatch import criteria_on_request
 from collector.runtime import Runtime
 from collector.store import jobs, marks, results, schema, turns
 from collector.store.browsing import PAGE_BYTES
@@ -50,9 +51,7 @@ class Reading:
         given = {(one.result.evaluator, one.result.version) for one in self.results if one.result.label != "error"}
         return self.state.state != "judging" and any(
             (series.evaluator, series.version) not in given
-            for criterion in runtime.suite.criteria
-            if criterion.judged and criterion.level != "conversation"
-            if (criterion.on_sub_agents if self.stored.labels.sub_agent else criterion.on_top_level)
+            for criterion in criteria_on_request(runtime, self.stored)
             for series in criterion.series
         )
 
@@ -80,7 +79,7 @@ def read(visit: Visit, found: Sequence[StoredTurn]) -> list[Reading]:
     seqs = [stored.seq for stored in found]
     marked = marks.of_turns(visit.connection, seqs)
     queued = {job.turn_seq for job in jobs.of_turns(visit.connection, seqs)}
-    listed = {one.seq: [("late" if one.late else "all", check) for check in one.checks] for one in found}
+    listed = {one.seq: one.checks_with_sample for one in found}
     checks = {check.name for stored in found for check in stored.checks}
     for kept in results.load(visit.connection, seqs):
         if kept.result.evaluator not in checks:
