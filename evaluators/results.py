@@ -75,9 +75,6 @@ class Series:
     def evaluator(self) -> str:
         return f"{self.name}.{self.metric}" if self.component else self.name
 
-    def fails(self, score: float | None) -> bool:
-        return score is not None and (score < self.threshold if self.higher_is_better else score > self.threshold)
-
     def result(self, verdict: Verdict, level: Level) -> Result:
         label: Label
         details = verdict.details
@@ -85,7 +82,7 @@ class Series:
             label, details = "error", {**details, "error_type": verdict.error}
         elif verdict.score is None:
             label = "not_applicable"
-        elif not self.fails(verdict.score):
+        elif verdict.score >= self.threshold if self.higher_is_better else verdict.score <= self.threshold:
             label = "pass"
             if "failed_turn" in details:
                 details = {**details, "failed_turn": None}

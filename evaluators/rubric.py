@@ -43,7 +43,7 @@ class Rubric(BaseModel):
     reads: list[Name] = []
     # The score that code gives, without asking, when it finds the fault. The first one found counts.
     decided: dict[Fault, int] = {}
-    # It fails claims for lack of a source, so its failures are void when part of the transcript was cut.
+    # It fails claims for lack of a source, so it does not apply when its evidence would have to be cut.
     weighs_evidence: bool = False
 
     @cached_property

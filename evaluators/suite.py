@@ -58,12 +58,7 @@ class Suite:
         for criterion in criteria:
             if isinstance(criterion, Judged):
                 question, decided = plan.decided[criterion.name]
-                verdicts = [
-                    question.verdict(rubric, series, verdict)
-                    for rubric, series, verdict in zip(
-                        criterion.rubrics, criterion.series[criterion.composite :], decided, strict=True
-                    )
-                ]
+                verdicts = list(map(question.verdict, criterion.rubrics, decided))
                 results += criterion.results(verdicts, level_of(question.subject))
             elif isinstance(criterion, Computed):
                 view = at_level(subject, criterion.level)
@@ -113,7 +108,7 @@ class Suite:
                 if verdict is None:
                     question.rubrics[rubric.name] = rubric
                 elif verdict.score is not None:
-                    question.scored_by_code = True
+                    question.scored_by_code.add(rubric)
                 verdicts.append(verdict)
             decided[criterion.name] = question, verdicts
         return _Plan(list(questions.values()), decided)

@@ -51,6 +51,11 @@ class Prompt:
     reads: tuple[str, ...]
     output_tokens: int
 
+    @property
+    def tokens(self) -> int:
+        """How much of the context to set aside for it and the reply."""
+        return self.size // BYTES_PER_TOKEN + 2 * self.output_tokens + 100
+
 
 @lru_cache(maxsize=512)
 def prompt_for(rubrics: tuple[Rubric, ...], conversation: bool) -> Prompt:

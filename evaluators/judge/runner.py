@@ -1,7 +1,9 @@
 """Puts questions to the judge: as few calls as fit, each reply validated, one second chance."""
 
 import asyncio
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
@@ -13,7 +15,7 @@ from evaluators.judge.redaction import rules_for
 from evaluators.judge.reply import read_reply
 from evaluators.judge.settings import JudgeSettings
 from evaluators.judge.transcript import Fitted, Transcript, estimate_size
-from evaluators.results import Series, Verdict
+from evaluators.results import Verdict
 from evaluators.rubric import Rubric
 from evaluators.subjects import Subject, level_of
 
@@ -24,6 +26,10 @@ MAX_HELD_REPLIES = 1000
 
 Rubrics = tuple[Rubric, ...]
 
+_EVIDENCE_CUT = (
+    "The judge's context cannot hold all the evidence. Use a judge with a larger one (judge.context_tokens)."
+)
+
 
 @dataclass(slots=True)
 class Question:
@@ -33,8 +39,10 @@ class Question:
     inputs: Mapping[str, Any]
     model: str
     rubrics: dict[str, Rubric] = field(default_factory=dict)
-    scored_by_code: bool = False
+    scored_by_code: set[Rubric] = field(default_factory=set)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
+    # The most bytes of transcript worth sending, once the server has refused more without stating its context.
+    ceiling: int = sys.maxsize
 
     def batches(self, most: int) -> list[Rubrics]:
         rubrics = tuple(self.rubrics.values())
@@ -43,18 +51,19 @@ class Question:
     def prompt(self, rubrics: Rubrics) -> Prompt:
         return prompt_for(rubrics, level_of(self.subject) == "conversation")
 
-    def verdict(self, rubric: Rubric, series: Series, decided: Verdict | None) -> Verdict:
-        if decided is not None:
-            if decided.score is not None and self.verdicts and all(v.error for v in self.verdicts.values()):
-                # Code decides only failures. Counted while the judge gives nothing, they would sink the pass rate.
-                trouble = next(iter(self.verdicts.values()))
-                return replace(trouble, reason=f"{trouble.reason} Not counted without it: {decided.reason}")
+    def verdict(self, rubric: Rubric, decided: Verdict | None) -> Verdict:
+        if decided is not None and decided.score is None:
             return decided
-        verdict = self.verdicts[rubric.name]
-        if rubric.weighs_evidence and "truncated" in verdict.details and series.fails(verdict.score):
-            reason = f"The evidence may lie in the part of the transcript that was cut. The judge: {verdict.reason}"
-            return replace(verdict, score=None, reason=reason)
-        return verdict
+        if decided is None or rubric.name in self.verdicts:
+            return self.verdicts[rubric.name]
+        asked = [verdict for verdict in self.verdicts.values() if verdict.model]
+        if asked and all(verdict.error for verdict in asked):
+            # Code decides only failures. Counted while the judge gives nothing, they would sink the pass rate.
+            return replace(asked[0], reason=f"{asked[0].reason} Not counted without it: {decided.reason}")
+        return decided
+
+    def pass_over(self, rubric: Rubric, fitted: Fitted) -> None:
+        self.verdicts[rubric.name] = Verdict(None, _EVIDENCE_CUT, {"truncated": fitted.cut})
 
 
 def estimate_tokens(question: Question, settings: JudgeSettings) -> int:
@@ -95,9 +104,6 @@ class Runner:
         spent = _Spent()
         most = self._settings.max_dimensions_per_call
         asking = [self._ask(question, batch, spent) for question in questions for batch in question.batches(most)]
-        if not asking and any(question.scored_by_code for question in questions):
-            # During an outage these failures would be all that is counted.
-            self.limiter.raise_if_out()
         try:
             if len(asking) == 1:
                 await asking[0]
@@ -105,13 +111,32 @@ class Runner:
                 for outcome in await asyncio.gather(*asking, return_exceptions=True):
                     if outcome is not None:
                         raise outcome
+            if not spent.calls and any(question.scored_by_code for question in questions):
+                # During an outage these failures would be all that is counted.
+                self.limiter.raise_if_out()
         except JudgeUnavailable as error:
             error.calls = spent.calls
             self._held |= spent.replies
             while len(self._held) > MAX_HELD_REPLIES:
                 del self._held[next(iter(self._held))]
             raise
+        for question in questions:
+            for rubric in question.scored_by_code:
+                if rubric.weighs_evidence:
+                    self._void_if_cut(question, rubric)
         return spent.calls
+
+    def _void_if_cut(self, question: Question, rubric: Rubric) -> None:
+        """A failure that code found counts only where the judge could have given a pass."""
+        prompt = question.prompt((rubric,))
+        with suppress(RecursionError):
+            transcript = Transcript(question.subject, question.inputs, prompt.reads, self._rules)
+            if (fitted := transcript.fit(self._budget(question, prompt))) and fitted.hides_evidence(rubric):
+                question.pass_over(rubric, fitted)
+
+    def _budget(self, question: Question, prompt: Prompt) -> int:
+        """The bytes that the transcript may take."""
+        return min(question.ceiling, (self._context(question.model) - prompt.tokens) * FITTING_BYTES_PER_TOKEN)
 
     def _context(self, model: str) -> int:
         return self._contexts.get(model, self._settings.context_tokens)
@@ -127,12 +152,10 @@ class Runner:
     async def _fit_and_ask(self, question: Question, rubrics: Rubrics, spent: _Spent) -> None:
         prompt = question.prompt(rubrics)
         transcript = Transcript(question.subject, question.inputs, prompt.reads, self._rules)
-        ceiling = transcript.size
         for _ in range(MAX_SHRINKS):
             context = self._context(question.model)
-            reserved = prompt.size // BYTES_PER_TOKEN + 2 * prompt.output_tokens + 100
-            budget = min(ceiling, (context - reserved) * FITTING_BYTES_PER_TOKEN)
-            if budget < transcript.size and reserved > context / 2 and len(rubrics) > 1:
+            budget = self._budget(question, prompt)
+            if budget < transcript.size and prompt.tokens > context / 2 and len(rubrics) > 1:
                 # The rubrics crowd out the transcript. More calls are better than less evidence.
                 half = len(rubrics) // 2
                 await self._ask(question, rubrics[:half], spent)
@@ -140,13 +163,22 @@ class Runner:
                 return
             if (fitted := transcript.fit(budget)) is None:
                 break
+            if blind := [rubric for rubric in rubrics if fitted.hides_evidence(rubric)]:
+                if len(rubrics) == 1:
+                    question.pass_over(rubrics[0], fitted)
+                    return
+                # Alone, a rubric leaves more room, so its evidence may yet fit.
+                others = tuple(rubric for rubric in rubrics if rubric not in blind)
+                for batch in filter(None, (others, *((rubric,) for rubric in blind))):
+                    await self._ask(question, batch, spent)
+                return
             try:
                 await self._converse(question, rubrics, prompt, fitted, transcript.turns, spent)
             except TooLong as error:
                 if error.context_tokens and error.context_tokens < context:
                     self._contexts[question.model] = error.context_tokens
                 else:
-                    ceiling = len(fitted.text.encode()) * 3 // 5
+                    question.ceiling = min(question.ceiling, len(fitted.text.encode()) * 3 // 5)
             else:
                 return
         raise Rejected("context_too_small", "The judge's context cannot hold the rubric, the request and the answer.")

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import takewhile
 from typing import Any
 
 from converters.schema import Message, Missing, Text, ToolCall, Turn
 from evaluators.judge.redaction import Rule, redact
+from evaluators.rubric import Rubric
 from evaluators.subjects import Subject, TurnCounter, all_messages, as_json, parts_of
 from evaluators.triage import given
 
@@ -51,11 +53,17 @@ class Keep(IntEnum):
     ALWAYS = 4
 
 
+# The topic of the request and the graded steps, which every rubric weighs.
+_CORE = "core"
+
+
 @dataclass(slots=True)
 class _Entry:
     tag: bytes
     keep: Keep
     value: Any = None
+    # What it is to a rubric: one of its `depends_on`, `inputs` or `reads`. None for what a rubric can do without.
+    topic: str | None = None
     # Encoded; empty for a line that is all ours.
     text: bytes = b""
 
@@ -65,6 +73,13 @@ class Fitted:
     text: str
     # How much was cut, for the result; None if nothing was.
     cut: dict[str, int] | None
+    # The topics of the entries that were shortened or dropped.
+    lost: frozenset[str | None] = frozenset()
+
+    def hides_evidence(self, rubric: Rubric) -> bool:
+        return rubric.weighs_evidence and not self.lost.isdisjoint(
+            (_CORE, *rubric.depends_on, *rubric.inputs, *rubric.reads)
+        )
 
 
 class Transcript:
@@ -89,8 +104,9 @@ class Transcript:
     def fit(self, budget: int) -> Fitted | None:
         """At most `budget` bytes, or None if not even the request and the answer can be shown.
 
-        The longest entries lose their middle first, all down to one length. If that is not enough, whole entries go,
-        the least needed and oldest first. The last request and answer may keep a quarter of the room each.
+        The longest entries lose their middle first, all down to one length: among unused tools if that is enough, else
+        in the history too, else anywhere. After that whole entries go, the least needed and oldest first. The last
+        request and answer may keep a quarter of the room each.
         """
         if self.size <= budget:
             return Fitted(self._whole.decode(), None)
@@ -100,11 +116,16 @@ class Transcript:
         reserved = max(room // 4, SHORTEST_ENTRY_BYTES)
 
         def cost(entry: _Entry, length: int) -> int:
-            most = max(length, reserved) if entry.keep is Keep.ALWAYS else length
-            return len(entry.tag) + min(len(entry.text), most) + 1
+            if entry.keep > reach:
+                length = len(entry.text)
+            elif entry.keep is Keep.ALWAYS:
+                length = max(length, reserved)
+            return len(entry.tag) + min(len(entry.text), length) + 1
 
+        for reach in (Keep.UNUSED_TOOL, Keep.HISTORY, Keep.ALWAYS):  # noqa: B007
+            if (excess := sum(cost(entry, SHORTEST_ENTRY_BYTES) for entry in entries) - room) <= 0:
+                break
         dropped: set[int] = set()
-        excess = sum(cost(entry, SHORTEST_ENTRY_BYTES) for entry in entries) - room
         for index in sorted(range(len(entries)), key=lambda index: entries[index].keep):
             if excess <= 0 or entries[index].keep is Keep.ALWAYS:
                 break
@@ -120,17 +141,19 @@ class Transcript:
         while low < high:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if sum(cost(entry, middle) for entry in kept) <= room else (low, middle - 1)
-        lines, shortened = [], 0
+        lines, shortened = [], []
         for index, entry in enumerate(entries):
             if index not in dropped:
                 length = cost(entry, low) - len(entry.tag) - 1
-                shortened += length < len(entry.text)
+                if length < len(entry.text):
+                    shortened.append(index)
                 lines.append(entry.tag + _shorten(entry.text, length))
             elif index - 1 not in dropped:
                 lines.append(_DROPPED)
         text = _join(notes, lines)
-        cut = {"bytes": self.size, "bytes_shown": len(text), "shortened": shortened, "dropped": len(dropped)}
-        return Fitted(text.decode(errors="ignore"), cut)
+        cut = {"bytes": self.size, "bytes_shown": len(text), "shortened": len(shortened), "dropped": len(dropped)}
+        lost = frozenset(entries[index].topic for index in (*shortened, *dropped))
+        return Fitted(text.decode(errors="ignore"), cut, lost)
 
 
 _OURS = object()
@@ -178,7 +201,8 @@ def _setting(subject: Subject, inputs: Mapping[str, Any], reads: tuple[str, ...]
             yield _Entry(b"<tool>", Keep.SETTING if tool.name in called else Keep.UNUSED_TOOL, fields)
     for name in reads:
         if name != "tool_definitions" and (value := given(subject, inputs, name)) is not None:
-            yield _Entry(b"<context>" if name == "context" else b"<reference %b>" % name.encode(), Keep.SETTING, value)
+            tag = b"<context>" if name == "context" else b"<reference %b>" % name.encode()
+            yield _Entry(tag, Keep.SETTING, value, name)
 
 
 def _dialogue(subject: Subject, turns: TurnCounter) -> list[_Entry]:
@@ -198,26 +222,33 @@ def _dialogue(subject: Subject, turns: TurnCounter) -> list[_Entry]:
     for tag in (b"<user>", b"<agent>"):
         last = next((entry for entry in reversed(entries) if entry.tag == tag), None)
         if last and (tag == b"<user>" or last.keep is Keep.STEP):
-            last.keep = Keep.ALWAYS
+            last.keep, last.topic = Keep.ALWAYS, _CORE
+    # What came after the last call cannot have been the source of any call.
+    for entry in takewhile(lambda entry: not entry.tag.startswith((b"<call", b"<graded")), reversed(entries)):
+        if entry.tag.startswith((b"<agent", b"<result")):
+            entry.topic = Missing.ANSWER
     return entries
 
 
 def _message(message: Message, keep: Keep, numbers: dict[str | None, int]) -> Iterator[_Entry]:
     role, call_id = message.role, message.tool_call_id
+    topic = Missing.HISTORY if keep is Keep.HISTORY else _CORE
+    if role in ("system", "developer"):
+        keep, topic = Keep.SETTING, Missing.SYSTEM_PROMPT
     for part in parts_of(message):
         if isinstance(part, Text):
             if part.text:
                 tag = {"assistant": b"<agent>", "tool": b"<result>"}.get(role) or b"<%b>" % role.encode()
-                yield _Entry(tag, Keep.SETTING if role in ("system", "developer") else keep, part.text)
+                yield _Entry(tag, keep, part.text, topic)
         elif isinstance(part, ToolCall):
             call_id = part.tool_call_id
             number = numbers.setdefault(call_id, len(numbers) + 1)
             tag = b"<call %d%b>" % (number, b" built-in" if part.hosted else b"")
-            yield _Entry(tag, keep, {"name": part.name, "arguments": _unwrapped(part.arguments)})
+            yield _Entry(tag, keep, {"name": part.name, "arguments": _unwrapped(part.arguments)}, topic)
         else:
             number = numbers.setdefault(call_id, len(numbers) + 1)
             tag = b"<result %d%b>" % (number, b" " + part.status.encode() if part.status else b"")
-            yield _Entry(tag, keep, _unwrapped(part.tool_result))
+            yield _Entry(tag, keep, _unwrapped(part.tool_result), topic)
 
 
 def _unwrapped(value: Any) -> Any:

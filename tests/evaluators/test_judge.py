@@ -8,12 +8,15 @@ import pytest
 from evaluators.judge import limiter
 from evaluators.judge.endpoint import find_endpoint
 from evaluators.judge.settings import JudgeSettings
+from evaluators.rubric import built_in
 from evaluators.suite import CriteriaError, JudgeUnavailable
-from tests.evaluators.transcripts import agent, call, evaluate, labels, result, run, suite_for, turn
+from tests.evaluators.transcripts import WEATHER, agent, call, evaluate, labels, result, run, suite_for, turn, user
 from tests.scripted_judge import ScriptedJudge
 
 FAILED_CALL = turn(call(), result("boom", status="failed"), agent("Sorry."))
 LONG = turn(call(), result("start " + "mild " * 20_000 + "end"), agent("It is mild."))
+NEED_THE_RESULT = ["groundedness", "tool_output_utilization"]
+WEIGH_EVIDENCE = {*NEED_THE_RESULT, "tool_call_accuracy", "tool_input_accuracy"}
 
 
 class Cache(dict):
@@ -240,16 +243,53 @@ def test_a_smaller_context_is_found_and_remembered(judge, silently):
         return first, await suite.evaluate(LONG)
 
     for evaluation in run(suite, story):
-        assert all(each.label == "pass" and each.details["truncated"] for each in evaluation.results)
+        assert all(each.details["truncated"] for each in evaluation.results)
+        assert [each.metric for each in evaluation.results if each.label != "pass"] == NEED_THE_RESULT
     (request,) = judge.answered
     assert judge.requests == [request]
     assert all(text in request.transcript for text in ('"start ', "<cut ", ' end"', "It is mild."))
 
 
-def test_cut_evidence_is_never_taken_for_invention(judge):
-    judge.scores = {"groundedness": 1, "fluency": 1}
-    results = evaluate(judge, LONG, "groundedness", "fluency", context_tokens=4000)
-    assert labels(results) == {"groundedness": "not_applicable", "fluency": "fail"}
+@pytest.mark.parametrize("worst", [False, True])
+@pytest.mark.parametrize(
+    ("subject", "skipped"),
+    [
+        (LONG, set(NEED_THE_RESULT)),
+        (turn(*LONG.response[:2], *turn().response), WEIGH_EVIDENCE),
+        (turn(query=[user("Hi"), *LONG.response, user("And now?")]), WEIGH_EVIDENCE - {"tool_output_utilization"}),
+        (
+            turn(
+                *(call(), result("mild " * 1000), agent("Mild.")),
+                tool_definitions=[WEATHER, *({"name": f"t{n}", "description": "does " * 400} for n in range(40))],
+            ),
+            set(),
+        ),
+    ],
+    ids=["last result", "a result before a call", "history", "unused tools"],
+)
+def test_a_dimension_whose_evidence_is_cut_is_not_asked_whatever_its_verdict(judge, subject, skipped, worst):
+    judge.scores = {name: built_in(name).values[0] for name in WEIGH_EVIDENCE if worst}
+    results = evaluate(judge, subject, context_tokens=12_000).values()
+    expected = {name: "not_applicable" if name in skipped else "fail" if worst else "pass" for name in WEIGH_EVIDENCE}
+    assert {each.metric: each.label for each in results if each.metric in WEIGH_EVIDENCE} == expected
+    (request,) = judge.requests
+    assert "<cut " in request.transcript
+    assert WEIGH_EVIDENCE - set(request.dimensions) == skipped
+
+
+def test_evidence_that_fits_beside_one_rubric_is_judged_there(judge):
+    results = evaluate(judge, turn(call(), result("mild " * 5500), agent("Mild.")), context_tokens=12_000)
+    assert set(labels(results).values()) == {"pass"}
+    whole = [request.dimensions for request in judge.requests if "<cut " not in request.transcript]
+    assert whole == [[name] for name in NEED_THE_RESULT]
+
+
+def test_a_failure_that_code_finds_does_not_count_where_a_cut_rules_out_a_pass(judge):
+    wrong = call(arguments={}), result(), agent("Hm.")
+    for steps, label in (([], "fail"), (LONG.response[:2], "not_applicable")):
+        results = evaluate(judge, turn(*steps, *wrong), "tool_input_accuracy", context_tokens=12_000)
+        assert labels(results) == {"tool_input_accuracy": label}
+    assert not judge.requests
 
 
 def test_rubrics_are_split_before_they_crowd_out_the_transcript(judge):
