@@ -1,7 +1,5 @@
 """`spanjudge evaluate`."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -36,34 +34,19 @@ def evaluate(
     ] = 300,
 ) -> None:
     """Score dataset rows or OTLP files."""
-    from collector.cli.output import STANDARD_OUTPUT, row_writer, writing
+    from collector.cli.reporting import score_and_report
     from collector.cli.scoring import Run
-    from collector.cli.summary import Summary, parse_floors
-    from collector.cli.terminal import plain_console
     from collector.settings import load_settings
-    from evaluators.api import RowResult
 
     settings = load_settings(config)
     run = Run(paths, settings, evaluators or (), level, tool_error_pattern, False if no_cache else cache)
-    floors = parse_floors(min_pass_rate or (), run.evaluators)
-    summary = Summary(run.evaluators)
-    with ExitStack() as stack:
-        sinks: list[Callable[[RowResult], None]] = [summary.add]
-        if output:
-            inputs = [*run.sources.files, *filter(None, (config, cache))]
-            file = stack.enter_context(writing(output, inputs, lambda: not summary.came_to_nothing))
-            sinks.append(stack.enter_context(row_writer(file, output.suffix, run.evaluators)))
-
-        def on_row(_: object, row: RowResult) -> None:
-            for sink in sinks:
-                sink(row)
-
-        run.go(on_row, patience)
-
-    console = plain_console(stderr=output == STANDARD_OUTPUT)
-    summary.show(console)
-    if not (settings.judge.model or evaluators or settings.testing_criteria):
-        console.print("\nOnly the checks ran. Set judge.model (SPANJUDGE_JUDGE__MODEL) to add a judge.")
-    if shortfalls := summary.shortfalls(floors, run.names if evaluators else ()):
-        plain_console(stderr=True).print(f"spanjudge: {'; '.join(shortfalls)}", soft_wrap=True)
-        raise typer.Exit(1)
+    chose = settings.judge.model or evaluators or settings.testing_criteria
+    score_and_report(
+        run,
+        output,
+        (config, cache),
+        min_pass_rates=min_pass_rate or (),
+        named=run.names if evaluators else (),
+        patience=patience,
+        note="" if chose else "Only the checks ran. Set judge.model (SPANJUDGE_JUDGE__MODEL) to add a judge.",
+    )

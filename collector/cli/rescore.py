@@ -35,38 +35,20 @@ def rescore(
     no_cache: NoCache = False,
 ) -> None:
     """Score stored turns under new criteria, into a file. The store and the metrics stay as they are."""
-    from collector.cli.output import STANDARD_OUTPUT, row_writer, writing
+    from collector.cli.reporting import score_and_report
     from collector.cli.scoring import Run
     from collector.cli.stored_sources import StoredSources
-    from collector.cli.summary import Summary
-    from collector.cli.terminal import plain_console
     from collector.errors import UserError
     from collector.settings import load_settings
     from collector.store.opening import open_store
     from collector.web.visit import parse_filter
-    from evaluators.api import RowResult
 
     settings = load_settings(config)
     given = {"since": since, "until": until, "agent": agent, "service": service, "environment": environment}
     wanted = parse_filter(given, time.time())
     run = Run((), settings, evaluators or (), None, None, False if no_cache else cache)
-    summary = Summary(run.evaluators)
     with closing(open_store(settings.store.get_secret_value())) as store:
         run.sources = sources = StoredSources(store, wanted, limit)
         if next(sources.records(conversations=False), None) is None:
             raise UserError("the store has no such turns in that time range")
-        inputs = [*sources.files, *filter(None, (config, cache))]
-        with (
-            writing(output, inputs, lambda: not summary.came_to_nothing) as file,
-            row_writer(file, output.suffix, run.evaluators) as write,
-        ):
-
-            def on_row(_: object, row: RowResult) -> None:
-                summary.add(row)
-                write(row)
-
-            run.go(on_row)
-    summary.show(plain_console(stderr=output == STANDARD_OUTPUT))
-    if shortfalls := summary.shortfalls({}, ()):
-        plain_console(stderr=True).print(f"spanjudge: {'; '.join(shortfalls)}", soft_wrap=True)
-        raise typer.Exit(1)
+        score_and_report(run, output, (config, cache))
