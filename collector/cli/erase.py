@@ -17,8 +17,8 @@ def erase(
 ) -> None:
     """Delete one conversation from the store for good, with its results, prompts and marks."""
     from collector.settings import load_settings
+    from collector.store.erasure import erase_conversation
     from collector.store.opening import open_store
-    from collector.store.retention import erase_conversation
 
     store = open_store(load_settings(config).store.get_secret_value())
     erased = store.write(lambda connection: erase_conversation(connection, conversation_id, service))

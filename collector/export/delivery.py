@@ -36,12 +36,11 @@ class Delivery:
         if sent is Sent.NEVER and len(entries) > 1:
             went = [self._deliver([entry]) for entry in entries]
             return all(went)
-        ids = [entry.id for entry in entries]
         if sent is Sent.NOT_NOW:
             wait = min(2 ** min(entry.attempts for entry in entries), _LONGEST_RETRY_SECONDS)
-            self._runtime.store.write(lambda connection: outbox.put_back(connection, ids, time.time() + wait))
+            self._runtime.store.write(lambda connection: outbox.put_back(connection, entries, time.time() + wait))
         else:
-            self._runtime.store.write(lambda connection: outbox.remove(connection, ids))
+            self._runtime.store.write(lambda connection: outbox.remove(connection, entries))
         self._runtime.metrics.exports.labels(self._destination, self._signal, sent.value).inc(len(entries))
         return sent is not Sent.NOT_NOW
 

@@ -32,19 +32,19 @@ class Housekeeping:
         now, kept_seconds = time.time(), self._limits.days * 86400
         timing, cap = self._runtime.settings.assembly, self._limits.max_store_gb * 1e9
         self._store.write(lambda connection: agents.forget_unseen(connection, now))
+        with self._store.read() as connection:
+            measured = backlog.measure(connection, now)
+        room_for_turns = _HIGH_WATER * cap - measured.raw_bytes - measured.outbox_bytes
         # Other traffic is kept only in case a run follows under it, and must not crowd out turns.
-        raw_seconds = (
-            timing.max_wait_seconds if self._measure(now).raw_bytes < _RAW_SHARE * cap else timing.idle_seconds
-        )
-        while self._goes_on() and self._store.write(
-            lambda c: retention.remove_expired(c, now=now, raw_seconds=raw_seconds, kept_seconds=kept_seconds)
-        ):
+        raw_seconds = timing.max_wait_seconds if measured.raw_bytes < _RAW_SHARE * cap else timing.idle_seconds
+        while self._goes_on() and (freed := self._store.write(lambda c: retention.remove_raw(c, now - raw_seconds))):
+            room_for_turns += freed
+        while self._goes_on() and self._store.write(lambda c: retention.remove_expired(c, now, kept_seconds)):
             pass
         while self._goes_on() and self._remove_turns("age", seq_at(now - kept_seconds)):
             pass
-        excess = self._measure(now).total_bytes - _HIGH_WATER * cap
-        while excess > 0 and self._goes_on() and (freed := self._remove_turns("size", seq_at(now))):
-            excess -= freed
+        while self._goes_on() and self._turn_bytes() > room_for_turns and self._remove_turns("size", seq_at(now)):
+            pass
         while self._goes_on() and (shed := self._store.write(lambda c: shed_old_jobs(c, self._runtime, now))):
             self._runtime.metrics.skipped.labels(Skip.EXPIRED).inc(shed)
         for destination in ("export", "forward"):
@@ -52,9 +52,10 @@ class Housekeeping:
                 pass
         return _SWEEP_SECONDS
 
-    def _measure(self, now: float) -> backlog.Backlog:
+    def _turn_bytes(self) -> int:
+        """Read at each step, because other replicas make room at the same time."""
         with self._store.read() as connection:
-            return backlog.measure(connection, now)
+            return retention.turn_bytes(connection)
 
     def _goes_on(self) -> bool:
         time.sleep(_BREATH_SECONDS)
@@ -64,7 +65,7 @@ class Housekeeping:
         removed = self._store.write(lambda connection: retention.remove_oldest(connection, before_seq=before_seq))
         self._runtime.metrics.turns_removed.labels(reason).inc(removed.turns)
         self._runtime.metrics.skipped.labels(Skip.EXPIRED).inc(removed.jobs)
-        return removed.size
+        return removed.turns
 
     def _shed_outbox(self, destination: outbox.Destination, now: float) -> bool:
         created_before, max_bytes = now - self._limits.backlog_hours * 3600, self._limits.max_outbox_mb * 1e6

@@ -65,7 +65,7 @@ class Judging:
             finally:
                 del self._endings[: len(endings)]
         if self._running and time.time() - self._renewed_at > _RENEW_SECONDS:
-            await asyncio.to_thread(self._renew, [task.claim.job.id for task in self._running.values()])
+            await asyncio.to_thread(self._renew, [task.claim.job for task in self._running.values()])
         if self._runtime.condition.stopping or len(self._running) >= _MOST_RUNNING:
             return
         calling = sum(task.claim.job.judged for task in self._running.values())
@@ -81,8 +81,8 @@ class Judging:
             runtime.store.write(lambda c: verdicts.write(c, runtime, self._token, endings, time.time()))
         )
 
-    def _renew(self, ids: list[int]) -> None:
-        self._runtime.store.write(lambda connection: jobs.renew(connection, ids, self._token, time.time()))
+    def _renew(self, held: list[jobs.Job]) -> None:
+        self._runtime.store.write(lambda connection: jobs.renew(connection, held, self._token, time.time()))
         self._renewed_at = time.time()
 
     def _claim(self, calls: int) -> list[Task]:

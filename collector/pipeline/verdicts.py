@@ -32,11 +32,11 @@ class Ending:
 
 
 def write(connection: Connection, runtime: Runtime, token: int, endings: Sequence[Ending], now: float) -> Counted:
-    ours = jobs.finish(connection, [e.task.claim.job.id for e in endings if e.retry_at is None], token)
+    ours = jobs.finish(connection, [e.task.claim.job for e in endings if e.retry_at is None], token)
     for ending in endings:
         if ending.retry_at is not None:
             jobs.put_back(connection, ending.task.claim.job, token, ending.retry_at)
-    finished = [ending for ending in endings if ending.task.claim.job.id in ours]
+    finished = [ending for ending in endings if ending.task.claim.job.key in ours]
     counted = _store_results(connection, runtime, finished, now) if finished else Counted()
     with locked_budget(connection, runtime.settings, now) as budget:
         for ending in endings:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, tuple_, update
 
 from collector.store.schema import jobs
 
@@ -24,6 +24,11 @@ class Job:
     exports_checks: bool = False
     failures: int = 0
     id: int = 0
+
+    @property
+    def key(self) -> tuple[int, int]:
+        """SQLite gives the id of a job that was deleted with its turn to the next one."""
+        return self.id, self.turn_seq
 
 
 _COLUMNS = [jobs.c[column.name] for column in fields(Job)]
@@ -52,21 +57,25 @@ def lease(connection: Connection, ids: Collection[int], token: int, now: float) 
         connection.execute(update(jobs).where(jobs.c.id.in_(ids)).values(token=token, ready_at=now + LEASE_SECONDS))
 
 
-def renew(connection: Connection, ids: Collection[int], token: int, now: float) -> None:
-    connection.execute(
-        update(jobs).where(jobs.c.id.in_(ids), jobs.c.token == token).values(ready_at=now + LEASE_SECONDS)
-    )
+def renew(connection: Connection, held: Collection[Job], token: int, now: float) -> None:
+    connection.execute(update(jobs).where(_ours(held, token)).values(ready_at=now + LEASE_SECONDS))
 
 
 def put_back(connection: Connection, job: Job, token: int, ready_at: float) -> None:
-    mine = update(jobs).where(jobs.c.id == job.id, jobs.c.token == token)
+    mine = update(jobs).where(_ours([job], token))
     connection.execute(mine.values(token=None, ready_at=ready_at, failures=job.failures))
 
 
-def finish(connection: Connection, ids: Collection[int], token: int) -> set[int]:
-    """Returns those that were still ours; only their results may be written."""
-    mine = delete(jobs).where(jobs.c.id.in_(ids), jobs.c.token == token)
-    return set(connection.scalars(mine.returning(jobs.c.id))) if ids else set()
+def finish(connection: Connection, held: Collection[Job], token: int) -> set[tuple[int, int]]:
+    """Returns the keys of those that were still ours; only their results may be written."""
+    mine = delete(jobs).where(_ours(held, token)).returning(jobs.c.id, jobs.c.turn_seq)
+    return {(row.id, row.turn_seq) for row in connection.execute(mine)} if held else set()
+
+
+def _ours(held: Collection[Job], token: int) -> ColumnElement[bool]:
+    same = tuple_(jobs.c.id, jobs.c.turn_seq).in_([job.key for job in held])
+    # The ids alone are for SQLite, which uses no index for a list of pairs.
+    return jobs.c.id.in_([job.id for job in held]) & same & (jobs.c.token == token)
 
 
 def release(connection: Connection, token: int | None = None) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from collector.store.bulk import write_rows
 from collector.store.packing import pack, unpack
@@ -23,6 +23,7 @@ _SHED_AT_ONCE = 2000
 
 class Entry(NamedTuple):
     id: int
+    created_at: float
     attempts: int
     data: bytes
 
@@ -63,18 +64,21 @@ def claim(connection: Connection, destination: Destination, signal: str, now: fl
     if not ids:
         return []
     take = update(outbox).where(outbox.c.id.in_(ids)).values(ready_at=now + LEASE_SECONDS)
-    rows = connection.execute(take.returning(outbox.c.id, outbox.c.attempts, outbox.c.data))
-    return sorted(Entry(entry, attempts, unpack(data)) for entry, attempts, data in rows)
+    rows = connection.execute(take.returning(outbox.c.id, outbox.c.created_at, outbox.c.attempts, outbox.c.data))
+    return sorted(Entry(row.id, row.created_at, row.attempts, unpack(row.data)) for row in rows)
 
 
-def remove(connection: Connection, ids: Collection[int]) -> None:
-    connection.execute(delete(outbox).where(outbox.c.id.in_(ids)))
+def remove(connection: Connection, entries: Collection[Entry]) -> None:
+    connection.execute(delete(outbox).where(_among(entries)))
 
 
-def put_back(connection: Connection, ids: Collection[int], ready_at: float) -> None:
-    connection.execute(
-        update(outbox).where(outbox.c.id.in_(ids)).values(ready_at=ready_at, attempts=outbox.c.attempts + 1)
-    )
+def put_back(connection: Connection, entries: Collection[Entry], ready_at: float) -> None:
+    connection.execute(update(outbox).where(_among(entries)).values(ready_at=ready_at, attempts=outbox.c.attempts + 1))
+
+
+def _among(entries: Collection[Entry]) -> ColumnElement[bool]:
+    """SQLite gives the id of an entry that was erased or shed on its way to a later one."""
+    return outbox.c.id.in_([e.id for e in entries]) & (outbox.c.created_at <= max(e.created_at for e in entries))
 
 
 def release_all(connection: Connection, now: float) -> None:

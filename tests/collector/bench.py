@@ -2,13 +2,13 @@
 
 import time
 
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select
 
 from collector.pipeline.assembler import Assembler
 from collector.pipeline.housekeeping import Housekeeping
 from collector.runtime import Runtime
 from collector.settings import Settings
-from collector.store import pieces, turns
+from collector.store import pieces, schema, turns
 from collector.store.opening import migrate
 from converters.otlp import decode_logs, decode_traces, split_logs, split_traces
 
@@ -37,6 +37,11 @@ class Bench:
     def turns(self, trace_id=None):
         with self.store.read() as connection:
             return turns.of_trace(connection, trace_id) if trace_id else turns.load(connection)
+
+    def review(self, stored, *, whole_conversation=False):
+        mark = {"turn_seq": stored.seq, "evaluator": "answered", "version": "1", "right": True, "marked_at": self.now}
+        mark["conversation_seq"] = stored.conversation_seq if whole_conversation else None
+        self.store.write(lambda connection: connection.execute(insert(schema.marks), mark))
 
     def rows(self, table):
         with self.store.read() as connection:

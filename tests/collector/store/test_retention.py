@@ -1,6 +1,5 @@
 import secrets
-
-from sqlalchemy import insert
+from unittest.mock import Mock
 
 from collector.store import backlog, outbox, retention, schema
 from tests.spans import request, span, turn
@@ -8,12 +7,6 @@ from tests.spans import request, span, turn
 DAY = 86400
 EXPORT = {"endpoint": "http://127.0.0.1:9"}
 JUDGE = {"model": "m", "base_url": "http://127.0.0.1:9/v1"}
-
-
-def review(bench, stored, *, whole_conversation=False):
-    mark = {"turn_seq": stored.seq, "evaluator": "answered", "version": "1", "right": True, "marked_at": bench.now}
-    mark["conversation_seq"] = stored.conversation_seq if whole_conversation else None
-    bench.store.write(lambda connection: connection.execute(insert(schema.marks), mark))
 
 
 def size(bench):
@@ -40,12 +33,15 @@ def test_reviewed_turns_and_conversations_are_kept(bench):
     bench.receive(request(*[turn(conversation=name, question=f"{name}{n}") for name in "abc" for n in (1, 2)]))
     bench.after(6)
     by_question = {stored.turn.query[-1].text: stored for stored in bench.turns()}
-    review(bench, by_question["a1"])
-    review(bench, by_question["b2"], whole_conversation=True)
+    bench.review(by_question["a1"])
+    bench.review(by_question["b2"], whole_conversation=True)
     bench.now += 15 * DAY
     bench.housekeeping.sweep()
     assert [stored.turn.query[-1].text for stored in bench.turns()] == ["a1", "b1", "b2"]
     assert bench.count(schema.conversations) == 2
+    bench.store.write(lambda connection: connection.execute(schema.marks.delete().filter_by(conversation_seq=None)))
+    bench.housekeeping.sweep()
+    assert [row.conversation_id for row in bench.rows(schema.conversations)] == ["b"]
 
 
 def test_the_cap_deletes_the_oldest_and_no_more_than_needed(make_bench, monkeypatch):
@@ -60,12 +56,33 @@ def test_the_cap_deletes_the_oldest_and_no_more_than_needed(make_bench, monkeypa
     assert {stored.turn.query[-1].text for stored in bench.turns()} == {"Round 2", "Round 3"}
 
 
-def test_other_traffic_goes_before_turns_do(make_bench):
+def test_replicas_that_sweep_together_make_the_room_once(make_bench, monkeypatch):
+    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 5)
+    other, bench = (make_bench(retention={"max_store_gb": 100_000 / 1e9}) for _ in range(2))
+    bench.receive(request(*[turn() for _ in range(150)]))
+    bench.after(6)
+    bench.now += 1
+    measure = backlog.measure
+
+    def overtaken(*arguments):
+        measured = measure(*arguments)
+        monkeypatch.setattr(backlog, "measure", measure)
+        other.housekeeping.sweep()
+        return measured
+
+    monkeypatch.setattr(backlog, "measure", overtaken)
+    bench.housekeeping.sweep()
+    assert 80_000 < size(bench) <= 100_000
+
+
+def test_other_traffic_goes_before_turns_do(make_bench, monkeypatch):
     bench = make_bench(retention={"max_store_gb": 100_000 / 1e9})
     other = [span(secrets.token_bytes(16), "GET /", {"body": secrets.token_hex(500)}) for _ in range(100)]
     bench.receive(request(turn(), other))
     bench.after(31)
+    monkeypatch.setattr(backlog, "measure", Mock(wraps=backlog.measure))
     bench.housekeeping.sweep()
+    assert backlog.measure.call_count == 1
     assert (len(bench.turns()), bench.count(schema.pieces)) == (1, 0)
 
 
@@ -88,18 +105,3 @@ def test_a_full_outbox_drops_its_oldest(make_bench):
     bench.housekeeping.sweep()
     assert sorted(row.created_at - bench.now for row in bench.rows(schema.outbox)) == list(range(20, 30))
     assert bench.metric("exports_total", destination="forward", outcome="dropped") == 20
-
-
-def test_erasing_takes_one_conversation_even_if_reviewed(make_bench):
-    bench = make_bench(export=EXPORT)
-    nameless = turn()
-    bench.receive(request(turn(conversation="gone", tool_fails=True), turn(conversation="stays"), nameless))
-    bench.receive(request(turn(conversation="gone"), service="another"))
-    bench.after(6)
-    review(bench, bench.turns()[0])
-    assert bench.store.write(lambda connection: retention.erase_conversation(connection, "gone", "trips")) == 1
-    assert bench.store.write(lambda c: retention.erase_conversation(c, nameless[0].trace_id.hex(), None)) == 1
-    bench.store.compact()
-    left = [(stored.turn.service, stored.turn.conversation_id) for stored in bench.turns()]
-    assert left == [("trips", "stays"), ("another", "gone")]
-    assert [bench.count(table) for table in (schema.marks, schema.outbox, schema.results)] == [0, 0, 0]
