@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
@@ -41,8 +41,7 @@ class Kind(Enum):
     ASIDE = auto()  # a guardrail or an evaluator: nothing under it is the agent's own work
 
 
-@dataclass(slots=True, eq=False)
-class Span:
+class Span(Struct, eq=False):
     id: bytes
     parent_id: bytes
     name: str
@@ -90,12 +89,11 @@ class Span:
         return None
 
 
-@dataclass(slots=True)
-class Trace:
+class Trace(Struct):
     id: bytes = b""
-    spans: dict[bytes, Span] = field(default_factory=dict)
+    spans: dict[bytes, Span] = {}
     # The pieces of log records whose span is not here, by span id.
-    orphan_logs: dict[bytes, list[int]] = field(default_factory=dict)
+    orphan_logs: dict[bytes, list[int]] = {}
 
 
 def load(pieces: Sequence[tuple[bool, bytes]], max_spans: int) -> Trace | None:

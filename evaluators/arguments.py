@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
+from msgspec import Struct
 
 from converters.schema import Missing, Record
 from evaluators.subjects import UNNAMED, Step, as_json
@@ -35,8 +35,7 @@ class _UnusableError(ValueError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class ArgumentReview:
+class ArgumentReview(Struct):
     # Calls to tools that were not on offer.
     unknown: list[Step]
     invalid: list[tuple[Step, str]]

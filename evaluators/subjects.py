@@ -2,10 +2,10 @@
 
 import json
 from collections import deque
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import orjson
+from msgspec import Struct
 
 from converters.schema import Conversation, Message, Missing, Record, Text, ToolCall, ToolResult, Turn
 from evaluators.results import Level
@@ -16,8 +16,7 @@ Ending = Literal["answer", "pending_call", "tool_result", "nothing"]
 UNNAMED = "(unnamed tool)"
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     """A tool call, and its result if one came back."""
 
     call: ToolCall

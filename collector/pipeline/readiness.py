@@ -1,7 +1,8 @@
 """Decides, by arrival time alone, which runs of a trace are ready and what becomes of its pieces. Pure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from collector.reasons import Skip
 from collector.settings.model import Assembly as Timing
@@ -11,8 +12,7 @@ from collector.store.turns import Past
 from converters.assembly import MAX_TRACE_BYTES, Assembly, Note, Options, Run, Unconvertible, assemble_many
 
 
-@dataclass(slots=True)
-class TimedRun:
+class TimedRun(Struct):
     run: Run
     arrived_at: float
     due_at: float
@@ -20,19 +20,18 @@ class TimedRun:
     ready: bool
 
 
-@dataclass(slots=True)
-class Look:
+class Look(Struct):
     """One look at a trace."""
 
     trace_id: bytes
     pieces: Sequence[StoredPiece]
-    runs: list[TimedRun] = field(default_factory=list)
+    runs: list[TimedRun] = []
     notes: Sequence[Note] = ()
     # Why the whole trace is not scored.
     skip: Skip | None = None
     late_spans: int = 0
     # Indexes of pieces that hold spans of what was settled before.
-    spent: set[int] = field(default_factory=set)
+    spent: set[int] = set()
     orphan_logs: bool = False
 
 

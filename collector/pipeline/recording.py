@@ -1,10 +1,10 @@
 """Writes checked turns: joins them to their conversations, samples them, and queues what follows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from collector.export.metrics import Counted
@@ -28,16 +28,14 @@ from evaluators.checks import CHECKS
 from evaluators.results import Result
 
 
-@dataclass(slots=True)
-class CheckedTurn:
+class CheckedTurn(Struct):
     turn: Turn
     labels: AgentLabels
     checks: list[Result]
     body: bytes
 
 
-@dataclass(slots=True)
-class CheckedRun:
+class CheckedRun(Struct):
     # The top-level turn comes first.
     turns: list[CheckedTurn]
     conversation_key: bytes | None

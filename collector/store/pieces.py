@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import Connection, Dialect, Exists, Update, bindparam, delete, exists, select, true, update
 
 from collector.store.bulk import write_rows
@@ -14,7 +15,7 @@ from converters.otlp import Piece
 _ROWS_PER_STATEMENT = 5000
 
 
-class StoredPiece(NamedTuple):
+class StoredPiece(Struct):
     trace_id: bytes
     id: int
     service: str
@@ -48,7 +49,7 @@ def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     write_rows(connection, pieces, rows)
 
 
-_LOAD = select(*(pieces.c[name] for name in StoredPiece._fields)).where(
+_LOAD = select(*(pieces.c[name] for name in StoredPiece.__struct_fields__)).where(
     pieces.c.trace_id.in_(bindparam("trace_ids", expanding=True))
 )
 
@@ -56,7 +57,7 @@ _LOAD = select(*(pieces.c[name] for name in StoredPiece._fields)).where(
 def load(connection: Connection, trace_ids: Collection[bytes]) -> dict[bytes, list[StoredPiece]]:
     by_trace = defaultdict(list)
     for row in connection.execute(_LOAD, {"trace_ids": list(trace_ids)}).all():
-        by_trace[row[0]].append(StoredPiece._make(row))
+        by_trace[row[0]].append(StoredPiece(*row))
     return by_trace
 
 

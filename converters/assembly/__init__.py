@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
+
+from msgspec import Struct
 
 from converters import spans
 from converters.assembly.draft import Draft, family_of, skipped, spans_of
@@ -43,12 +44,11 @@ class Unconvertible(Exception):
         self.reason = reason
 
 
-@dataclass(slots=True)
-class Assembly:
-    runs: list[Run] = field(default_factory=list)
+class Assembly(Struct):
+    runs: list[Run] = []
     # How many of each piece's spans or log records belong to a run that was scored already.
-    late: dict[int, int] = field(default_factory=dict)
-    notes: list[Note] = field(default_factory=list)
+    late: dict[int, int] = {}
+    notes: list[Note] = []
     has_genai: bool = False
     orphan_logs: bool = False
 

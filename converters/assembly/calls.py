@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from converters.content import messages
 from converters.content.items import GAP, UNKNOWN, Call, Item, Result, Said
@@ -41,7 +43,7 @@ def is_known(item: Item) -> bool:
     return type(item) is Result and item.value is not UNKNOWN
 
 
-class _Tail(NamedTuple):
+class _Tail(Struct):
     """The end of a prompt: what is new since the assistant last spoke."""
 
     spoken: list[Any]

@@ -1,8 +1,10 @@
 """What one trace must know of another: doubled calls, the earlier steps of a loop, and paused requests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from converters.assembly.calls import ModelCall, usage_of
 from converters.assembly.story import Story
@@ -17,7 +19,7 @@ from converters.values import digest, label
 _MOMENT_NANOS = 10 * 10**9
 
 
-class Note(NamedTuple):
+class Note(Struct):
     key: str
     trace_id: bytes
     value: Any
@@ -25,8 +27,7 @@ class Note(NamedTuple):
     lasting: bool = False
 
 
-@dataclass(slots=True)
-class Run:
+class Run(Struct):
     """One top-level turn, followed by its sub-agents' turns."""
 
     turns: list[Turn]
@@ -36,7 +37,7 @@ class Run:
     pieces: set[int]
     footprint: frozenset[bytes]
     lone: bool = False
-    wants: list[str] = field(default_factory=list)
+    wants: list[str] = []
     # Whether it wants notes of earlier work, and not only of copies of its own.
     continues: bool = False
     # The note about a lone run's own call, to compare with others'.

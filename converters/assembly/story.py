@@ -1,7 +1,8 @@
 """One turn's transcript while it is being put together."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from converters.assembly.calls import ModelCall
 from converters.assembly.pairing import Entry
@@ -9,17 +10,16 @@ from converters.content.items import Said
 from converters.schema import Missing
 
 
-@dataclass(slots=True)
-class Story:
-    query: list[Entry] = field(default_factory=list)
-    response: list[Entry] = field(default_factory=list)
-    missing: set[Missing] = field(default_factory=set)
+class Story(Struct):
+    query: list[Entry] = []
+    response: list[Entry] = []
+    missing: set[Missing] = set()
     status: Literal["completed", "failed", "cancelled", "paused"] = "completed"
     error: str | None = None
     # The calls of the agent's own loop, without retries and side calls such as titles and query rewrites.
-    calls: list[ModelCall] = field(default_factory=list)
+    calls: list[ModelCall] = []
     # The tool calls that an earlier run or an earlier trace made.
-    inherited: list[Entry] = field(default_factory=list)
+    inherited: list[Entry] = []
 
     @property
     def answer(self) -> str | None:

@@ -1,8 +1,9 @@
 """Walks a trace's span tree once, and sorts its model calls and tools by the agent that made them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from operator import attrgetter
+
+from msgspec import Struct
 
 from converters.assembly.calls import ModelCall, duplicates
 from converters.spans import Kind, Span
@@ -10,17 +11,16 @@ from converters.spans import Kind, Span
 in_time = attrgetter("start", "end", "id")
 
 
-@dataclass(slots=True, eq=False)
-class Scope:
+class Scope(Struct, eq=False):
     """The work of one agent, or of something that may turn out to be one."""
 
     # The agent's own spans. None where its work was rebuilt from model calls alone.
-    heads: list[Span] = field(default_factory=list)
-    calls: list[ModelCall] = field(default_factory=list)
-    tools: list[Span] = field(default_factory=list)
-    children: list["Scope"] = field(default_factory=list)
+    heads: list[Span] = []
+    calls: list[ModelCall] = []
+    tools: list[Span] = []
+    children: list["Scope"] = []
     # Every span that belongs to it and to none of its children.
-    members: list[Span] = field(default_factory=list)
+    members: list[Span] = []
     # The tool whose span it ran under.
     via: Span | None = None
     name: str | None = None
@@ -34,16 +34,15 @@ class Scope:
     end: int = 0
 
 
-@dataclass(slots=True)
-class Forest:
+class Forest(Struct):
     # What is under no agent. Its children are the outermost scopes.
     root: Scope
     # Parents before their children.
-    scopes: list[Scope] = field(default_factory=list)
+    scopes: list[Scope] = []
     # Spans nested in a tool's span that tell of the same call, such as an MCP client's and server's.
-    inner_tools: dict[Span, list[Span]] = field(default_factory=dict)
-    late: list[Span] = field(default_factory=list)
-    in_cycle: list[Span] = field(default_factory=list)
+    inner_tools: dict[Span, list[Span]] = {}
+    late: list[Span] = []
+    in_cycle: list[Span] = []
 
 
 def grow(spans: dict[bytes, Span], finished: Collection[bytes]) -> Forest:

@@ -1,8 +1,9 @@
 """The flat, mutable form in which transcripts are worked on before they become canonical messages."""
 
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Final, Literal
+
+from msgspec import Struct
 
 Role = Literal["system", "developer", "user", "assistant"]
 
@@ -16,14 +17,12 @@ UNKNOWN: Final = Absent.UNKNOWN
 GAP: Final = Absent.GAP
 
 
-@dataclass(slots=True, eq=False)
-class Said:
+class Said(Struct, eq=False):
     role: Role
     text: str | None
 
 
-@dataclass(slots=True, eq=False)
-class Result:
+class Result(Struct, eq=False):
     id: str | None
     name: str | None
     value: Any = UNKNOWN
@@ -33,8 +32,7 @@ class Result:
     blank: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+class Call(Struct, eq=False):
     id: str | None
     name: str
     arguments: Any = UNKNOWN
@@ -47,8 +45,7 @@ class Call:
     execution: "Execution | None" = None
 
 
-@dataclass(slots=True, eq=False)
-class Execution:
+class Execution(Struct, eq=False):
     """What a tool's, a retriever's or a sub-agent's own span says about a call."""
 
     id: str | None

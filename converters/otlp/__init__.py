@@ -1,12 +1,12 @@
 """Decodes OTLP requests and splits them into one piece per trace."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
 
 from google.protobuf import message
+from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -29,8 +29,7 @@ class DecodeError(ValueError):
     """The body is not an OTLP request, and sending it again will not help. Quotes none of its content."""
 
 
-@dataclass(slots=True)
-class Piece:
+class Piece(Struct):
     """One request's spans or log records of one trace, as a serialised request of their own."""
 
     trace_id: bytes
@@ -43,8 +42,7 @@ class Piece:
     ended: int = 0
 
 
-@dataclass(slots=True)
-class Split:
+class Split(Struct):
     pieces: list[Piece]
     invalid: int = 0
     ignored: int = 0
