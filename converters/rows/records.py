@@ -1,11 +1,12 @@
 """A dataset row as a turn or a conversation."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
-from converters.content.items import Call, Item, Said
+from converters.content.items import Call, Item, Result, Said
 from converters.rows.cells import RowError, column_name, is_blank, is_null, structure
 from converters.rows.columns import as_messages, read_calls, read_definitions, read_messages, read_text_or_messages
 from converters.rows.transcript import canonical, pair, unknown_in
@@ -49,6 +50,8 @@ def columns_of(row: object) -> Columns:
         columns.setdefault("messages", conversation)
     elif isinstance(conversation, dict) and "messages" in conversation:
         columns = _renamed(conversation) | columns
+    if contexts := _contexts_in(columns.get("messages")):
+        columns["context"] = [context for context in (columns.get("context"), *contexts) if not is_blank(context)]
     # Chat Completions' name for them. A list of bare names may be something else, such as the tools expected.
     if isinstance(tools := columns.get("tools"), list) and all(type(t) is dict and "function" in t for t in tools):
         columns.setdefault("tool_definitions", tools)
@@ -56,6 +59,15 @@ def columns_of(row: object) -> Columns:
         if stand_in in columns:
             columns.setdefault(name, columns[stand_in])
     return columns
+
+
+def _contexts_in(messages: Any) -> list[Any]:
+    """In Foundry's conversations, a message may carry the context that it was written from."""
+    if isinstance(messages, str) and "context" in messages:
+        with suppress(RowError):
+            messages = structure(messages, "messages")
+    listed = messages if isinstance(messages, list) else ()
+    return [each["context"] for each in listed if type(each) is dict and "context" in each]
 
 
 def _renamed(row: dict[Any, Any]) -> Columns:
@@ -117,6 +129,7 @@ def _as_written(columns: Columns, kept: Columns) -> Turn | Conversation | None:
 
 def _built(columns: Columns, kept: Columns, tool_errors: re.Pattern[str] | None) -> Turn | Conversation:
     history, graded, calls_shown = _items(columns)
+    _add_system_prompt(columns, graded if history is None else history)
     toolset = read_definitions(columns.get("tool_definitions"))
     items = (history or []) + graded
     pair(items, {tool.name for tool in toolset.tools}, tool_errors)
@@ -143,13 +156,22 @@ def _built(columns: Columns, kept: Columns, tool_errors: re.Pattern[str] | None)
     return Turn(**fields, query=canonical(history), response=canonical(graded))
 
 
+def _add_system_prompt(columns: Columns, items: list[Item]) -> None:
+    # Beside `messages`, `system` is Anthropic's name for it. Elsewhere it often names the system under test.
+    for name in ("system_prompt", "system_message", *(["system"] if "messages" in columns else [])):
+        if not is_blank(prompt := columns.get(name)):
+            if not any(type(item) is Said and item.role == "system" for item in items):
+                items[:0] = read_messages([{"role": "system", "content": prompt}], name)
+            return
+
+
 def _items(columns: Columns) -> tuple[list[Item] | None, list[Item], bool]:
     """A turn's history (None for a conversation), what is graded, and whether that shows the agent's calls."""
     query, response, listed = columns.get("query"), columns.get("response"), columns.get("messages")
     actions, calls = columns.get("actions"), columns.get("tool_calls")
     if not is_blank(listed):
         history = read_messages(listed, "messages")
-        awaits_answer = bool(history) and type(history[-1]) is Said and history[-1].role != "assistant"
+        awaits_answer = bool(history) and (type(history[-1]) is Result or _is_request(history[-1]))
         if is_blank(response) or not awaits_answer:
             if not any(type(item) is Call or (type(item) is Said and item.role == "assistant") for item in history):
                 raise RowError("messages holds no assistant message")
@@ -164,6 +186,14 @@ def _items(columns: Columns) -> tuple[list[Item] | None, list[Item], bool]:
     if any(type(item) is Call for item in graded):
         return history, graded, True
     steps = read_calls(calls) if is_blank(actions) else read_messages(actions, "actions")
+    if not steps and history and type(history[-1]) is Result:
+        # The prompt of a run's last model call. The steps that it replays are this turn's.
+        start = max((index + 1 for index, item in enumerate(history) if _is_request(item)), default=0)
+        return history[:start], history[start:] + graded, True
     # Bare text does not say whether tools were called. An empty cell under `tool_calls` does.
     shown = not isinstance(answer, str) or "tool_calls" in columns or "actions" in columns
     return history, steps if steps and is_blank(answer) else steps + graded, shown
+
+
+def _is_request(item: Item) -> bool:
+    return type(item) is Said and item.role != "assistant"

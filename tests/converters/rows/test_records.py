@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from converters.rows.cells import RowError
 from converters.rows.records import columns_of, inputs_of, record_of
 from converters.schema import Conversation, Message, Missing, ToolCall, ToolResult, Turn
+from evaluators.subjects import all_messages
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 TOOLS = [{"name": "weather", "description": None, "parameters": SCHEMA}]
@@ -60,6 +61,8 @@ SHAPES = {
     "pandas cell": {"response": str(chat())},
     "tool_calls column": {"response": "Mild.", "tool_calls": [{"type": "tool_call", **CALL, "tool_result": "12 C"}]},
     "actions": {"actions": json.dumps(foundry())},
+    "steps in the query": {"query": [ASK, *chat()[:2]], "response": "Mild."},
+    "steps in the messages": {"messages": [ASK, *chat()[:2]], "response": "Mild."},
     "sample": {"sample": {"output_text": "Mild.", "output_items": foundry()}},
 }
 
@@ -203,6 +206,25 @@ def test_any_row_is_read_or_refused_with_a_reason(row):
         assert read(row).id == "r"
     except RowError as error:
         assert str(error)
+
+
+@pytest.mark.parametrize(
+    ("row", "prompts"),
+    [
+        ({"query": "q", "response": "a", "System Prompt": "Be brief."}, ["Be brief."]),
+        ({"messages": [ASK, ANSWER], "system": [{"type": "text", "text": "Be brief."}]}, ["Be brief."]),
+        ({"messages": [{"role": "system", "content": "Be brief."}, ANSWER], "system_message": "Hm."}, ["Be brief."]),
+        ({"query": "q", "response": "a", "system": "baseline"}, []),
+    ],
+)
+def test_a_system_prompt_may_have_a_column_of_its_own(row, prompts):
+    assert [message.text for message in all_messages(read(row)) if message.role == "system"] == prompts
+
+
+@pytest.mark.parametrize("cell", [list, json.dumps, str])
+def test_the_contexts_that_messages_carry_are_the_rows(cell):
+    messages = cell([ASK, ANSWER | {"context": "Oslo: 12 C"}, ASK, ANSWER | {"context": None}])
+    assert inputs_of(columns_of({"messages": messages, "context": "May"})) == {"context": ["May", "Oslo: 12 C"]}
 
 
 def test_the_answer_key_is_no_input():
