@@ -22,7 +22,7 @@ import uvloop
 
 from converters.rows.records import columns_of, record_of
 from evaluators.checks import run_checks
-from evaluators.criteria import Criterion, criterion_for, default_criteria
+from evaluators.criteria import Criterion, default_criteria
 from evaluators.judge.settings import JudgeSettings
 from evaluators.subjects import Subject
 from evaluators.suite import Suite
@@ -93,7 +93,7 @@ async def measure(title: str, subject: Subject, criteria: list[Criterion], url: 
 async def main(subject: Subject, url: str) -> None:
     print(f"four checks: {microseconds(lambda: run_checks(subject)):.1f} microseconds")
     await measure("both composites", subject, default_criteria(), url)
-    await measure("groundedness alone", subject, [criterion_for("groundedness")], url)
+    await measure("groundedness alone", subject, [Criterion(evaluator_name="groundedness")], url)
 
 
 if __name__ == "__main__":

@@ -197,6 +197,7 @@ class Navigation(Computed):
 class Function(Computed):
     def __init__(self, criterion: Criterion, path: Path, name: str) -> None:
         super().__init__(criterion)
+        self._has_scale = "scale" in self._parameters
         scale = self._parameters.pop("scale", (0, 1))
         if not isinstance(scale, list | tuple) or len(scale) != 2:
             raise CriteriaError("scale must be [lowest, highest]")
@@ -209,7 +210,12 @@ class Function(Computed):
         self.series = [Series(self.name, name, version, threshold, (low, high), higher_is_better)]
 
     async def verdict(self, subject: Subject, inputs: Mapping[str, Any]) -> Verdict:
-        return await self._function(subject, inputs, self._worst_and_best)
+        verdict = await self._function(subject, inputs, self._worst_and_best)
+        # Against the default scale, every score of a function that grades from 1 to 5 would pass.
+        if not self._has_scale and round(verdict.score or 0, 3) > 1:
+            reason = f"The function returned {verdict.score}, which is off the default scale. Set the parameter scale."
+            return Verdict(None, reason, error="evaluator_error")
+        return verdict
 
 
 def compile_criteria(criteria: Sequence[Criterion], judge: JudgeSettings) -> list[Compiled]:

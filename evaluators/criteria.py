@@ -88,8 +88,3 @@ def default_criteria() -> list[Criterion]:
         Criterion(evaluator_name=f"builtin.{name}", initialization_parameters={"evaluation_level": "turn"})
         for name in ("output_quality", "tool_use_quality")
     ]
-
-
-def criterion_for(name: str) -> Criterion:
-    """A criterion with every default, for an evaluator named on the command line."""
-    return Criterion(evaluator_name=name)

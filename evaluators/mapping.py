@@ -67,9 +67,8 @@ class Row:
                 raise
         if len(self._read) == 1:
             return self._read[0][1]
-        return max(self._read, key=lambda read: (len(steps_of(read[1])), len(read[1].tool_definitions), len(read[0])))[
-            1
-        ]
+        _, subject = max(self._read, key=lambda r: (len(steps_of(r[1])), len(r[1].tool_definitions), len(r[0])))
+        return subject
 
     def _base(self, replaced: Columns) -> Columns:
         """The row without the columns that would take precedence over those replaced."""

@@ -5,7 +5,9 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from converters.rows.cells import RowError, structure
 from converters.schema import Missing
+from converters.values import decoded
 from evaluators.checks import lacking
 from evaluators.results import Verdict
 from evaluators.subjects import UNNAMED, Subject, ending_of, graded, steps_of
@@ -25,7 +27,7 @@ class Action(NamedTuple):
 
 
 def parse_expected(value: Any) -> list[Action]:
-    """Raises ValueError for anything but the three forms, or their JSON."""
+    """Raises ValueError for anything but the three forms, or a cell that spells one."""
     value = _decoded(value)
     if not isinstance(value, list | tuple) or not value:
         raise ValueError(f"{_FORMS}, and not empty")
@@ -47,8 +49,8 @@ def _expected_action(item: Any) -> Action:
 
 def _decoded(value: Any) -> Any:
     if isinstance(value, str):
-        with suppress(ValueError):
-            return json.loads(value)
+        with suppress(RowError):
+            return structure(value, "expected_actions")
     return value
 
 
@@ -82,7 +84,7 @@ def navigate(subject: Subject, expected: list[Action], mode: str) -> Verdict:
     if subject.status in ("paused", "cancelled") and ending_of(graded(subject)) != "answer":
         return Verdict(None, f"The run was {subject.status} before its path was complete.")
     actual = [
-        Action(step.call.name.strip(), _comparable(_decoded(step.call.arguments) or {}) if with_arguments else None)
+        Action(step.call.name.strip(), _comparable(decoded(step.call.arguments) or {}) if with_arguments else None)
         for step in steps_of(subject)
         if step.call.name != UNNAMED
     ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evaluators.checks import CHECKS
-from evaluators.criteria import CriteriaError, Criterion, criterion_for, default_criteria
+from evaluators.criteria import CriteriaError, Criterion, default_criteria
 from evaluators.judge.settings import JudgeSettings
 
 
@@ -42,7 +42,7 @@ def _named(name: str, configured: Sequence[Criterion]) -> list[Criterion]:
     return (
         [criterion for criterion in configured if criterion.name == name]
         or [criterion for criterion in configured if criterion.evaluator_name.removeprefix("builtin.") == bare]
-        or [criterion_for(name).model_copy(update={"targets": ["top_level", "sub_agents"]})]
+        or [Criterion(evaluator_name=name, targets=["top_level", "sub_agents"])]
     )
 
 

@@ -29,7 +29,8 @@ _UNMET: dict[Need, str] = {
 def given(subject: Subject, inputs: Mapping[str, Any], name: str) -> Any:
     """A row's column or else the span attribute `spanjudge.NAME`; None if blank."""
     for value in (inputs.get(name), subject.attributes.get(f"spanjudge.{name}")):
-        if value is not None and (value.strip() if isinstance(value, str) else value not in ([], {})):
+        # A table's cell spells an empty list out.
+        if value is not None and (value.strip() if isinstance(value, str) else value) not in ("", "[]", "{}", [], {}):
             return value
     return None
 

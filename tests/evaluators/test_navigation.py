@@ -74,7 +74,15 @@ def test_no_expectation_or_unrecorded_calls_are_not_applicable():
     assert evaluate(None, blind, NAME, inputs={"expected_actions": ["a"]})[NAME].label == "not_applicable"
 
 
-@pytest.mark.parametrize("expected", ["a then b", [1], {"a": 1}, [[], {}], "[]", [{"name": "a", "arguments": 3}]])
+@pytest.mark.parametrize("expected", [["pay"], (["pay"], {"pay": {"now": True}}), ["other"], []])
+def test_a_cell_that_pandas_wrote_means_what_the_list_does(expected):
+    paid = path(("pay", {"now": True}))
+    as_list, as_cell = (evaluate(None, paid, NAME, inputs={"expected_actions": e}) for e in (expected, str(expected)))
+    assert as_cell == as_list
+    assert as_cell[NAME].label != "error"
+
+
+@pytest.mark.parametrize("expected", ["a then b", [1], {"a": 1}, [[], {}], [{"name": "a", "arguments": 3}]])
 def test_a_malformed_expectation_is_an_error(expected):
     found = evaluate(None, path("a"), NAME, inputs={"expected_actions": expected})[NAME]
     assert (found.label, found.details) == ("error", {"error_type": "invalid_input"})

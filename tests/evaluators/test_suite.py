@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from converters.schema import Missing
-from evaluators.criteria import Criterion, criterion_for
+from evaluators.criteria import Criterion
 from evaluators.judge.settings import JudgeSettings
 from evaluators.rubric import built_in_names
 from evaluators.suite import CriteriaError, Suite
@@ -326,7 +326,7 @@ def nan(): return float("nan")
 def test_users_functions(tmp_path):
     (tmp_path / "own.py").write_text(FUNCTIONS)
     names = "brief", "equal", "abstains", "raises", "exits", "nan"
-    criteria = [criterion_for(f"{tmp_path}/own.py:{name}") for name in names]
+    criteria = [criterion(f"{tmp_path}/own.py:{name}") for name in names]
     lenient = criterion(f"{tmp_path}/own.py:brief", "lenient", limit=99)
     results = evaluate(None, turn(), *criteria, lenient, inputs={"ground_truth": "4"})
     assert list(labels(results).values()) == ["fail", "fail", "not_applicable", "error", "error", "error", "pass"]
@@ -335,11 +335,17 @@ def test_users_functions(tmp_path):
     assert set(labels(lacking).values()) == {"not_applicable"}
 
 
+def test_a_grade_above_the_default_scale_is_no_pass(tmp_path):
+    (file := tmp_path / "stars.py").write_text("def stars(): return 2")
+    results = evaluate(None, turn(), criterion(file), criterion(file, "scaled", scale=[1, 5]))
+    assert labels(results) == {"stars": "error", "scaled": "fail"}
+
+
 def test_waiting_for_a_thread_does_not_count_against_a_function(tmp_path, monkeypatch):
     monkeypatch.setattr("evaluators.functions.TIMEOUT_SECONDS", 1)
     monkeypatch.setattr("evaluators.functions.CALLS_AT_ONCE", 1)
     (tmp_path / "slow.py").write_text("import time\ndef slow():\n    time.sleep(0.02)\n    return True")
-    suite = Suite([criterion_for(f"{tmp_path}/slow.py")], JudgeSettings())
+    suite = Suite([criterion(f"{tmp_path}/slow.py")], JudgeSettings())
 
     async def many():
         return await asyncio.gather(*[suite.evaluate(turn()) for _ in range(70)])
