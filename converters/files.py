@@ -5,10 +5,8 @@ from pathlib import Path
 
 from converters.assembly import Note, Options, Run, Unconvertible, assemble_many, resolve
 from converters.conversation import join, needs_previous, with_history
-from converters.otlp.files import OnProblem, Skipped, is_otlp, read_pieces
+from converters.otlp.files import OnProblem, Skipped, read_pieces
 from converters.schema import Conversation, Turn
-
-__all__ = ["Skipped", "is_otlp", "read_conversations", "read_turns", "turns_of"]
 
 _EXPLANATIONS = {
     "too_large": "it is past the limit on a trace's size",

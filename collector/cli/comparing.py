@@ -77,13 +77,15 @@ class LabelledFiles:
         for scored in _read_results(path):
             earlier[str(scored.id)].append([each for each in scored.results if _is_among(each.evaluator, only)])
         for number, row in enumerate(self.sources.dataset_rows(), 1):
-            row_id = str(id_of(columns_of(row.value), number)) if isinstance(row.value, dict) else None
-            if row_id is None:
-                self._bad(row, row.problem or "a row must be an object")
-            elif not earlier[row_id]:
-                self._bad(row, f"{path} has no results for the id {row_id}")
-            else:
+            try:
+                row_id = str(id_of(columns_of(row.value), number))
+            except RowError as error:
+                self._bad(row, row.problem or str(error))
+                continue
+            if earlier[row_id]:
                 self._add(row, row_id, earlier[row_id].popleft())
+            else:
+                self._bad(row, f"{path} has no results for the id {row_id}")
         return self._agreements()
 
     def _add(self, row: FileRow, row_id: str, results: list[Result]) -> None:

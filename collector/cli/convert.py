@@ -17,6 +17,11 @@ class Level(StrEnum):
     CONVERSATION = "conversation"
 
 
+def relax_garbage_collection() -> None:
+    """Conversion makes no reference cycles, and looking for them at the default pace slows it on large input."""
+    gc.set_threshold(500_000)
+
+
 def convert(
     paths: Annotated[list[Path], typer.Argument(help="OTLP files or folders of them.", metavar="PATH...")],
     level: Annotated[Level, typer.Option(help="One record for each turn, or for each conversation.")] = Level.TURN,
@@ -24,7 +29,8 @@ def convert(
 ) -> None:
     """Turn OTLP files into turn or conversation records, as JSON Lines on standard output."""
     from collector.settings import load_settings
-    from converters.files import Skipped, read_conversations, read_turns
+    from converters.files import read_conversations, read_turns
+    from converters.otlp.files import Skipped
 
     if absent := [path for path in paths if not path.exists()]:
         raise UserError(f"{absent[0]}: no such file or folder")
@@ -35,8 +41,7 @@ def convert(
         unreadable += not isinstance(problem, Skipped)
         print(f"spanjudge: {problem}", file=sys.stderr)
 
-    # Conversion makes no reference cycles, and looking for them at the default pace doubles its time on large input.
-    gc.set_threshold(500_000)
+    relax_garbage_collection()
     read = read_turns if level is Level.TURN else read_conversations
     for record in read(paths, load_settings(config).conversion_options(), report):
         sys.stdout.buffer.write(record.model_dump_json().encode() + b"\n")

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from collector.cli.convert import relax_garbage_collection
 from collector.errors import UserError
 from converters.assembly import Options
-from converters.files import is_otlp, read_conversations, read_turns
+from converters.files import read_conversations, read_turns
+from converters.otlp.files import files_in, is_otlp
 from converters.rows.files import TABLE_SUFFIXES, DatasetError, FileRow, format_suffix, read_rows
 
 _DATASET_SUFFIXES = (".jsonl", ".ndjson", ".json", *TABLE_SUFFIXES)
@@ -30,7 +32,7 @@ class Sources:
                 self.telemetry.append(path)
             elif not path.is_dir():
                 self._order.append(path)
-            elif found := [file for file in _files_in(path) if format_suffix(file) in _DATASET_SUFFIXES]:
+            elif found := [file for file in files_in(path) if format_suffix(file) in _DATASET_SUFFIXES]:
                 self._order += found
             else:
                 raise UserError(f"{path}: no dataset or OTLP files in this folder")
@@ -40,7 +42,7 @@ class Sources:
 
     @property
     def files(self) -> list[Path]:
-        return self.datasets + [file for path in self.telemetry for file in (_files_in(path) or [path])]
+        return self.datasets + [file for path in self.telemetry for file in (files_in(path) or [path])]
 
     def count(self) -> int | None:
         """By reading every row, so None where that would cost too much or use them up."""
@@ -61,6 +63,7 @@ class Sources:
         """The telemetry's turns or conversations, then what could not be converted."""
         read = read_conversations if conversations else read_turns
         problems: list[str] = []
+        relax_garbage_collection()
         yield from (FileRow("OTLP", record) for record in read(self.telemetry, self._options, problems.append))
         yield from (FileRow("OTLP", problem=problem) for problem in problems)
 
@@ -81,7 +84,3 @@ class Sources:
 
 def _rereadable(path: Path) -> bool:
     return path.is_file() or path.is_dir()
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("[!.]*") if path.is_file())

@@ -1,11 +1,15 @@
 """Tables and text for a terminal. What comes from a dataset stays text there."""
 
+import sys
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 
 def plain_console(*, stderr: bool = False) -> Console:
+    # Redirected output on Windows, for one, cannot spell every character.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         # A log has no width, and a table that is squeezed to 80 columns loses its figures.

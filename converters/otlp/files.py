@@ -42,7 +42,7 @@ class Skipped(str):
 def is_otlp(path: Path) -> bool:
     """Tells telemetry from dataset rows by how the file begins. A folder is telemetry if any file in it is."""
     if path.is_dir():
-        return any(map(is_otlp, _files_in(path)))
+        return any(map(is_otlp, files_in(path)))
     try:
         with _opened(path) as (head, _):
             return _is_protobuf(head) or bool(_STARTS_AS_OTLP.match(head.decode(json.detect_encoding(head), "replace")))
@@ -53,7 +53,7 @@ def is_otlp(path: Path) -> bool:
 def read_pieces(paths: Iterable[Path], on_problem: OnProblem) -> Iterator[Piece]:
     """A file or a line that cannot be read is reported, and the rest go on."""
     for given in map(Path, paths):
-        files = list(filter(is_otlp, _files_in(given))) if given.is_dir() else [given]
+        files = list(filter(is_otlp, files_in(given))) if given.is_dir() else [given]
         if not files:
             on_problem(f"{given}: no OTLP files in this folder")
         for path in files:
@@ -66,7 +66,8 @@ def read_pieces(paths: Iterable[Path], on_problem: OnProblem) -> Iterator[Piece]
                 on_problem(f"{path}: {getattr(error, 'strerror', None) or error}")
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, but for hidden files and folders, where editors keep copies."""
     found = (path for path in folder.rglob("*") if path.is_file())
     return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 

@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 
 from collector.cli.main import app
 from converters.assembly import Options
-from converters.files import is_otlp, read_turns
+from converters.files import read_turns
 from converters.otlp import files
+from converters.otlp.files import is_otlp
 from tests.converters import recordings
 from tests.converters.traces import Trace
 

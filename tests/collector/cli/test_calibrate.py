@@ -59,6 +59,14 @@ def test_earlier_results_give_the_same_figures_in_any_order_without_a_call(spanj
     assert reports(spanjudge("calibrate", "rows.jsonl", "--results", "out.jsonl", "--output", "-")) == fresh
 
 
+def test_a_bad_row_is_named_beside_earlier_results(spanjudge, dataset):
+    rows = dataset([{"conversation": "[oops"}, {"response": "a", "labels": {"answered": True}}])
+    spanjudge("evaluate", rows, "--output", "out.jsonl")
+    ran = spanjudge("calibrate", rows, "--results", "out.jsonl", "--output", "-")
+    assert (ran.code, reports(ran)[0]["total"]) == (1, 1)
+    assert "rows.jsonl:1: conversation is not valid JSON" in ran.err
+
+
 def test_without_a_path_the_marks_in_the_store_are_compared(spanjudge, bench, store_url, monkeypatch):
     for fails in (False, False, True):
         bench.receive(spans.request(spans.turn(tool_fails=fails)))

@@ -126,6 +126,20 @@ def test_a_rows_text_cannot_drive_the_terminal(spanjudge, dataset):
     assert "\x1b" not in ran.out
 
 
+def test_the_summary_survives_an_output_that_cannot_spell_it(spanjudge, dataset):
+    sys.stdout.reconfigure(encoding="ascii")
+    ran = spanjudge("evaluate", dataset([EMPTY | {"id": "Zürich"}]))
+    assert ran.code == 0
+    assert r"Z\xfcrich" in ran.out
+
+
+def test_a_notebooks_hidden_copy_of_a_dataset_is_not_scored(spanjudge, dataset):
+    Path("data/.ipynb_checkpoints").mkdir(parents=True)
+    dataset([GOOD], "data/rows.jsonl")
+    dataset([EMPTY], "data/.ipynb_checkpoints/rows-checkpoint.jsonl")
+    assert len(lines(spanjudge("evaluate", "data", "--output", "-").out)) == 1
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_resumes_without_paying_twice(spanjudge, dataset, judge, stop):
     rows = dataset([{"response": f"Answer {number}."} for number in range(12)])
