@@ -44,10 +44,8 @@ class Adk(GenAI):
     def execution(self, span: Span) -> Execution:
         run = super().execution(span)
         # With content off, both are "{}".
-        if run.value is UNKNOWN and (span.attributes.get(_RESULT, "{}"), span.attributes.get(_ARGUMENTS)) != (
-            "{}",
-            "{}",
-        ):
+        hidden = span.attributes.get(_RESULT, "{}") == span.attributes.get(_ARGUMENTS) == "{}"
+        if run.value is UNKNOWN and not hidden:
             run.arguments = arguments(span, _ARGUMENTS) if run.arguments is UNKNOWN else run.arguments
             run.value = recorded(span, _RESULT)
         if run.value == {"result": "<not specified>"}:

@@ -41,6 +41,7 @@ class LangChainAware(GenAI):
 
     def tool_run(self, span: Span, name: Any, given: Any, returned: Any) -> Execution:
         """A tool's output is often the whole message made from it, which holds the call's id and outcome."""
+        given = _keywords(given)
         call_id = span.attributes.get("gen_ai.tool.call.id") or self.metadata(span).get("lc_tool_call_id")
         run = Execution(label(call_id), label(name) or "tool", given if type(given) is dict else UNKNOWN, returned)
         if type(given) is dict and given.get("type") == "tool_call":
@@ -60,6 +61,13 @@ def bare(value: Any, *keys: str) -> Any:
             return value["structured_response"]
         value = next((value[key] for key in keys if type(value.get(key)) is str), None)
     return value if type(value) is str and not _NOT_PROSE.match(value) else None
+
+
+def _keywords(given: Any) -> Any:
+    """A decorator records `{args, kwargs}`. Positional arguments have lost their names, so they are unknown."""
+    if type(given) is dict and "kwargs" in given and given.keys() <= {"args", "kwargs", "sanitize_inputs_outputs"}:
+        return UNKNOWN if given.get("args") else given["kwargs"]
+    return given
 
 
 def prefixed(span: Span, prefix: str) -> dict[str, Any]:

@@ -65,10 +65,7 @@ class Langfuse(LangChainAware):
             return retrieval(span.attributes.get(_INPUT), span.json(_OUTPUT))
         if "gen_ai.tool.name" in span.attributes:
             return super().execution(span)
-        given = span.json(_INPUT)
-        if mapping(given).keys() == {"args", "kwargs"}:
-            given = None if given["args"] else given["kwargs"]
-        return self.tool_run(span, span.name, given, recorded(span, _OUTPUT))
+        return self.tool_run(span, span.name, span.json(_INPUT), recorded(span, _OUTPUT))
 
     def usage(self, span: Span) -> tuple[Any, Any]:
         details = mapping(span.attributes.get("langfuse.observation.usage_details"))

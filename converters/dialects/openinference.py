@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from converters.content import messages
-from converters.content.items import GAP, UNKNOWN, Execution, Said
+from converters.content.items import GAP, Execution, Said
 from converters.dialects import smolagents
 from converters.dialects.genai import REQUEST_KEYS, RESPONSE_KEYS, Messages, payload, recorded, retrieval
 from converters.dialects.langchain import ANSWER_KEYS, QUESTION_KEYS, LangChainAware, bare
@@ -115,8 +115,6 @@ class OpenInference(LangChainAware):
         returned = recorded(span, "output.value")
         if type(returned) is dict and returned.keys() >= {"raw_input", "raw_output"}:
             returned = returned["raw_output"]
-        if type(given) is dict and "kwargs" in given and given.keys() <= {"args", "kwargs", "sanitize_inputs_outputs"}:
-            given = UNKNOWN if given.get("args") else given["kwargs"]
         run = self.tool_run(span, span.attributes.get("tool.name", span.name), given, returned)
         run.id = run.id or label(span.first("tool.id", "tool_call.id"))
         return run

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from converters.content.items import GAP, UNKNOWN, Execution
+from converters.content.items import GAP, Execution
 from converters.dialects.genai import REQUEST_KEYS, RESPONSE_KEYS, Messages, payload, recorded, retrieval
 from converters.dialects.langchain import ANSWER_KEYS, QUESTION_KEYS, LangChainAware, bare, inner, prefixed
 from converters.spans import Kind, Span
@@ -90,8 +90,6 @@ class OpenLLMetry(LangChainAware):
         envelope = mapping(given)
         if "input_str" in envelope:
             given, returned = envelope.get("inputs"), inner(returned, "output")
-        elif envelope.keys() == {"args", "kwargs"}:
-            given = UNKNOWN if envelope["args"] else envelope["kwargs"]
         return self.tool_run(span, span.attributes.get("gen_ai.tool.name") or self.run_name(span), given, returned)
 
     def finish_reason(self, span: Span) -> Any:
