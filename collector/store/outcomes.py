@@ -7,7 +7,7 @@ from math import isqrt
 from random import Random
 from typing import NamedTuple
 
-from sqlalchemy import Connection, false, func, null, select, true
+from sqlalchemy import Connection, false, func, select
 
 from collector.store import trends
 from collector.store.browsing import Filter, check_is
@@ -39,7 +39,7 @@ def sample(connection: Connection, wanted: Filter, since: float, until: float, n
     one_failure_in = max(own.failed // _WANTED, of_all.failed // _PASSED_OVER)
     within = replace(wanted, since=since, until=until)
     return sorted(
-        _every_nth(connection, within, "pass", one_pass_in) + _every_nth(connection, within, "fail", one_failure_in)
+        _every_nth(connection, within, "pass", one_pass_in) | _every_nth(connection, within, "fail", one_failure_in)
     )
 
 
@@ -52,21 +52,25 @@ def thin(connection: Connection, outcomes: Sequence[Outcome], most: int, most_by
     return [one._replace(weight=one.weight * len(outcomes) / len(drawn)) for one in drawn]
 
 
-def _every_nth(connection: Connection, wanted: Filter, label: str, one_in: int) -> list[Outcome]:
-    stride, evaluator, own = _prime_from(one_in), wanted.evaluator or "", wanted.turns_where()
-    if evaluator in CHECKS and label == "pass":
+def _every_nth(connection: Connection, wanted: Filter, label: str, one_in: int) -> set[Outcome]:
+    """Only an index is scanned. The rest is asked in a column, so that every planner looks up just what remains."""
+    stride, evaluator = _prime_from(one_in), wanted.evaluator or ""
+    check = evaluator in CHECKS
+    if check and label == "pass":
         scanned = turns.alias()
         seq, where = scanned.c.seq, [scanned.c.agent == wanted.agent] if wanted.agent else []
-        own += [check_is(evaluator, label), turns.c.late == false()]
     else:
-        seq, where = results.c.turn_seq, [results.c.evaluator == evaluator, results.c.label == label]
-        where += [results.c.sample.in_(UNBIASED), results.c.counted == true()]
-    # A column and no condition, so that every planner thins an index first, and looks up only the turns that remain.
-    matches = select(true()).select_from(turns).where(turns.c.seq == seq, *own).scalar_subquery()
-    query = select(seq, matches, null() if evaluator in CHECKS else results.c.version)
-    query = query.where(seq >= seq_at(wanted.since or 0), seq < seq_at(wanted.until or 0), seq % stride == 0, *where)
-    rows = connection.execute(query).all()
-    return [Outcome(seq, label == "fail", stride, version) for seq, matched, version in rows if matched]
+        scanned = results.alias()
+        seq, where = scanned.c.turn_seq, [scanned.c.evaluator == evaluator, scanned.c.label == label]
+    own = select(turns.c.checks).where(turns.c.seq == seq, *wanted.turns_where()).correlate(scanned)
+    if check:
+        match = own.where(check_is(evaluator, label), turns.c.late == false())
+    else:
+        match = select(results.c.version).filter_by(turn_seq=seq, evaluator=evaluator, label=label, counted=True)
+        match = match.where(results.c.sample.in_(UNBIASED), own.exists()).limit(1)
+    where += [seq >= seq_at(wanted.since or 0), seq < seq_at(wanted.until or 0), seq % stride == 0]
+    rows = connection.execute(select(seq, match.scalar_subquery()).where(*where)).all()
+    return {Outcome(seq, label == "fail", stride, None if check else found) for seq, found in rows if found is not None}
 
 
 def _prime_from(least: int) -> int:

@@ -72,7 +72,8 @@ def changes(visit: Visit) -> Changes:
     wanted = replace(wanted, until=until)
     if (since := wanted.since) and since < until:
         start = max(1, 2 * since - until)
-        if guess := _guess(visit, wanted, start, until, split=since):
+        first = trends.first_after(visit.connection, start, visit.now) or until
+        if first < since and (guess := _guess(visit, wanted, start, until, split=since)):
             compared = _compare(
                 visit, replace(wanted, evaluator=guess.evaluator), start, since, until, found_window=False
             )

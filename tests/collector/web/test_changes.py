@@ -4,7 +4,9 @@ from random import Random
 
 import pytest
 
-from collector.store import outcomes
+from collector.store import outcomes, results
+from collector.store.browsing import Filter
+from collector.store.results import StoredResult
 from tests.service import SPANJUDGE, Service
 from tests.spans import request, turn
 
@@ -113,6 +115,27 @@ def test_a_sample_estimates_the_whole(bench, client, monkeypatch):
     assert sampled["estimated"] and sampled["causes"][0]["value"] == "tiny"
     assert sampled["extra_failures"] == pytest.approx(exact["extra_failures"], rel=0.5)
     assert sampled["after"]["rate"]["low"] < exact["after"]["rate"]["low"] + 0.1
+
+
+def test_late_and_targeted_verdicts_are_in_no_sample(bench):
+    for wait in (6, 400):
+        bench.receive(request(turn(), turn(tool_fails=True)))
+        bench.after(wait)
+    stored = bench.turns()
+    verdict = stored[0].checks[0].model_copy(update={"name": "quality", "metric": "quality", "label": "fail"})
+    given = [(0, "random", "1"), (0, "targeted", "2"), (1, "targeted", "2"), (2, "late", "1")]
+    rows = [
+        StoredResult(stored[at].seq, sample, True, bench.now, verdict.model_copy(update={"version": version}))
+        for at, sample, version in given
+    ]
+    bench.store.write(lambda connection: results.add(connection, rows))
+    with bench.store.read() as connection:
+        checked, judged = (
+            outcomes.sample(connection, Filter(evaluator=name), bench.now - 900, bench.now + 1, bench.now)
+            for name in ("no_tool_errors", "quality")
+        )
+    assert checked == [(stored[0].seq, False, 1, None), (stored[1].seq, True, 1, None)]
+    assert judged == [(stored[0].seq, True, 1, "1")]
 
 
 def test_the_demos_bad_release_is_ranked_first(tmp_path):
