@@ -15,6 +15,8 @@ from tests.converters import recordings
 from tests.converters.traces import Trace, asks, returns, says, user
 
 OPTIONS = Options()
+# The service converts traces in batches.
+COPIES = 32
 Pieces = list[tuple[bool, bytes]]
 
 
@@ -52,7 +54,8 @@ def cost(name: str, bodies: list[tuple[bool, bool, bytes]]) -> None:
         traces.setdefault(piece.trace_id, []).append((piece.logs, piece.data))
     spans = sum(piece.count for piece in pieces if not piece.logs)
     size = sum(len(body) for _, _, body in bodies)
-    first, second = seconds(receive, 50), seconds(lambda: [assemble(trace, OPTIONS) for trace in traces.values()], 50)
+    first = seconds(receive, 50)
+    second = seconds(lambda: list(assemble([(trace, ()) for trace in traces.values()] * COPIES, OPTIONS)), 10) / COPIES
     print(
         f"{name:34}{spans:6}{size / 1000:7.0f}{first * 1e6:12.0f}{second * 1e6:13.0f}{spans / (first + second):14,.0f}"
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from converters.assembly import Note, Options, Run, Unconvertible, assemble_many, resolve
+from converters.assembly import Note, Options, Run, assemble, resolve
 from converters.conversation import join, needs_previous, with_history
 from converters.otlp.files import OnProblem, Skipped, read_pieces
 from converters.schema import Conversation, Turn
@@ -29,10 +29,10 @@ def turns_of(traces: dict[bytes, list[tuple[bool, bytes]]], options: Options, on
     runs: list[Run] = []
     notes: dict[str, list[Note]] = {}
     trace_ids = list(traces)
-    assemblies = assemble_many(((traces.pop(trace_id), ()) for trace_id in trace_ids), options)
+    assemblies = assemble(((traces.pop(trace_id), ()) for trace_id in trace_ids), options)
     for trace_id, assembly in zip(trace_ids, assemblies, strict=True):
-        if isinstance(assembly, Unconvertible):
-            on_problem(_skipped(trace_id, assembly.reason))
+        if assembly.refusal:
+            on_problem(_skipped(trace_id, assembly.refusal))
             continue
         for note in assembly.notes:
             notes.setdefault(note.key, []).append(note)

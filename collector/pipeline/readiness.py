@@ -9,7 +9,7 @@ from collector.settings.model import Assembly as Timing
 from collector.store.packing import unpack
 from collector.store.pieces import StoredPiece
 from collector.store.turns import Past
-from converters.assembly import MAX_TRACE_BYTES, Assembly, Note, Options, Run, Unconvertible, assemble_many
+from converters.assembly import MAX_TRACE_BYTES, Assembly, Note, Options, Run, assemble
 
 
 class TimedRun(Struct):
@@ -53,9 +53,9 @@ def look_at(
         else:
             finished = pasts[trace_id].span_ids if trace_id in pasts else ()
             readable[trace_id] = [(piece.logs, unpack(piece.data)) for piece in pieces], finished
-    for trace_id, found in zip(readable, assemble_many(readable.values(), options), strict=True):
-        if isinstance(found, Unconvertible):
-            looks.append(set_aside(trace_id, traces[trace_id], Skip(found.reason)))
+    for trace_id, found in zip(readable, assemble(readable.values(), options), strict=True):
+        if found.refusal:
+            looks.append(set_aside(trace_id, traces[trace_id], Skip(found.refusal)))
         else:
             looks.append(_timed(trace_id, traces[trace_id], found, trace_id in pasts, timing, now))
     return looks

@@ -1,7 +1,7 @@
 """A model call, which one span or several may describe."""
 
 from collections.abc import Iterable
-from itertools import pairwise
+from operator import attrgetter, gt
 from typing import Any
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from converters.spans import Span
 from converters.values import count, label
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+_START, _END = attrgetter("start"), attrgetter("end")
 
 
 def ask(spans: Iterable[Span], question: str) -> Any:
@@ -43,26 +44,32 @@ def is_known(item: Item) -> bool:
     return type(item) is Result and item.value is not UNKNOWN
 
 
-class _Tail(Struct):
+class Tail(Struct):
     """The end of a prompt: what is new since the assistant last spoke."""
 
+    # The assistant's last message, unread.
     spoken: list[Any]
-    results: list[Result]
-    question: str | None
-    is_cut: bool
+    # The results that the call was made to show the model.
+    results: list[Result] = []
+    # The user's message, if the prompt ends in one.
+    question: str | None = None
+    # Then what looks like the prompt's end may be from any earlier step or turn.
+    is_cut: bool = False
 
 
 class ModelCall:
     """Prompts repeat the history, so they are parsed only on demand, and mostly from the end."""
 
-    __slots__ = ("_prompt", "_tail", "answer", "end", "failed", "outputs", "requests", "spans", "start")
+    __slots__ = ("_prompt", "_tail", "answer", "end", "failed", "id", "outputs", "requests", "spans", "start")
 
     def __init__(self, spans: list[Span]) -> None:
+        first = spans[0]
         self.spans = spans
-        self.start, self.end, self.failed = spans[0].start, spans[0].end, spans[0].ending is not None
+        self.id, self.start, self.end = first.id, first.start, first.end
+        self.failed = first.ending is not None
         self._prompt: list[Any] | None = None
-        self._tail: _Tail | None = None
-        self._take(_outputs(spans[0]) if len(spans) == 1 else max(map(_outputs, spans), key=_fullness))
+        self._tail: Tail | None = None
+        self._take(_outputs(first) if len(spans) == 1 else max(map(_outputs, spans), key=_fullness))
 
     def absorb(self, twin: "ModelCall") -> None:
         self.spans.extend(twin.spans)
@@ -72,16 +79,20 @@ class ModelCall:
     def _take(self, outputs: list[Item]) -> None:
         if self.failed and not any(type(item) is Call or getattr(item, "text", None) for item in outputs):
             outputs = []
-        self.outputs = outputs
         # The calls that the model left for the application to run.
-        self.requests = [item for item in outputs if type(item) is Call and not item.hosted]
-        if self.requests and len(self.requests) < len(outputs):
+        requests: list[Call] = []
+        last = answer = None
+        for last in outputs:
+            if type(last) is Call and not last.hosted:
+                requests.append(last)
+        if requests and len(requests) < len(outputs):
             answered = {item.id for item in outputs if type(item) is Result}
-            self.requests = [request for request in self.requests if request.id not in answered]
-        last = outputs[-1] if outputs else None
-        if type(last) is Said and last.text and last.text.startswith("<think>") and "</think>" in last.text:
-            last.text = last.text.partition("</think>")[2].lstrip()  # how open models write their reasoning
-        self.answer = last.text if type(last) is Said and not self.requests else None
+            requests = [request for request in requests if request.id not in answered]
+        if type(last) is Said:
+            if last.text and last.text.startswith("<think>") and "</think>" in last.text:
+                last.text = last.text.partition("</think>")[2].lstrip()  # how open models write their reasoning
+            answer = None if requests else last.text
+        self.outputs, self.requests, self.answer = outputs, requests, answer
 
     @property
     def prompt(self) -> list[Any]:
@@ -92,36 +103,25 @@ class ModelCall:
                 self._prompt = max((ask([span], "inputs") or [] for span in self.spans), key=_readability)
         return self._prompt
 
-    def _read_tail(self) -> _Tail:
-        spoken, new = messages.read_tail(self.prompt)
-        results, question = [], None
-        for item in new:
-            if type(item) is Result:
-                results.append(item)
-            if type(item) is not Said or item.role == "user":
-                question = item.text if type(item) is Said else None
-        self._tail = _Tail(spoken, results, question, GAP in new)
+    @property
+    def tail(self) -> Tail:
+        if self._tail is None:
+            spoken, new = messages.read_tail(self.prompt)
+            self._tail = tail = Tail(spoken)
+            for item in new:
+                if type(item) is Result:
+                    tail.results.append(item)
+                    tail.question = None
+                elif type(item) is not Said:
+                    tail.question, tail.is_cut = None, True
+                elif item.role == "user":
+                    tail.question = item.text
         return self._tail
 
     @property
     def last_spoken(self) -> list[Item]:
         """The assistant's last message in the prompt."""
-        return messages.read((self._tail or self._read_tail()).spoken, "assistant")
-
-    @property
-    def results(self) -> list[Result]:
-        """The results that this call was made to show the model."""
-        return (self._tail or self._read_tail()).results
-
-    @property
-    def question(self) -> str | None:
-        """The user's message, if the prompt ends in one."""
-        return (self._tail or self._read_tail()).question
-
-    @property
-    def lost_its_end(self) -> bool:
-        """Then what looks like the prompt's tail may be from any earlier step or turn."""
-        return (self._tail or self._read_tail()).is_cut
+        return messages.read(self.tail.spoken, "assistant")
 
     @property
     def asks_for_tools(self) -> bool:
@@ -158,7 +158,7 @@ def duplicates(calls: list[ModelCall], loose: set[ModelCall]) -> set[ModelCall]:
 
     `calls` are in the order of their start. Of two, the one outside any agent (`loose`) is the copy.
     """
-    if len(loose) in (0, len(calls)) and all(a.end <= b.start for a, b in pairwise(calls)):
+    if len(loose) in (0, len(calls)) and not _overlap(calls):
         return set()
     copies: set[ModelCall] = set()
     latest: dict[Any, ModelCall] = {}
@@ -176,6 +176,10 @@ def duplicates(calls: list[ModelCall], loose: set[ModelCall]) -> set[ModelCall]:
         if call not in copies:
             latest.update(dict.fromkeys(keys, call))
     return copies
+
+
+def _overlap(calls: list[ModelCall]) -> bool:
+    return any(map(gt, map(_END, calls), map(_START, calls[1:])))
 
 
 def _same(by_id: bool, earlier: ModelCall, later: ModelCall, loose: set[ModelCall]) -> bool:

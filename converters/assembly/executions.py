@@ -16,8 +16,10 @@ from converters.values import label
 
 def executions_of(scope: Scope, inner: dict[Span, list[Span]], told: dict[Scope, Story]) -> list[Execution]:
     """Its tools, and as tools too the sub-agents that it ran without one."""
-    by_span = {tool: _execution(tool, inner.get(tool, ())) for tool in scope.tools}
-    found = list(by_span.values())
+    found = [_execution(tool, inner.get(tool, ())) for tool in scope.tools]
+    if not scope.children:
+        return found
+    by_span = dict(zip(scope.tools, found, strict=True))
     for child in scope.children:
         story = told[child]
         answer = UNKNOWN if story.answer is None else story.answer
@@ -30,7 +32,7 @@ def executions_of(scope: Scope, inner: dict[Span, list[Span]], told: dict[Scope,
             arguments = UNKNOWN if asked is None else {"request": asked}
             name = child.name or "agent"
             found.append(Execution(None, name, arguments, answer, True, child.start, child.end, ending, story.error))
-    return sorted(found, key=lambda execution: execution.start) if scope.children else found
+    return sorted(found, key=lambda execution: execution.start)
 
 
 def _execution(span: Span, inner: Sequence[Span]) -> Execution:
@@ -59,7 +61,7 @@ def place(steps: list[list[Entry]], starts: list[int], executions: list[Executio
     One that matches no call becomes a call, as when code runs the tools or content was not recorded.
     """
     by_step: dict[int, list[Execution]] = {}
-    for execution in match_by_id([entry for step in steps for entry in step if type(entry) is Call], executions):
+    for execution in match_by_id(steps, executions):
         index = bisect_right(starts, execution.start)
         # A clock that counts in milliseconds can start a quick tool and the next model call together.
         is_tied = index > 0 and starts[index - 1] == execution.start and execution.end <= execution.start + 1_000_000

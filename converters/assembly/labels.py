@@ -1,6 +1,7 @@
 """Finds what a turn is filed under: its conversation, its service and the attributes that users ask for."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from converters.assembly.calls import ask
@@ -11,6 +12,7 @@ from converters.values import decoded, is_shallow, label
 
 EXPECTED_ACTIONS = "spanjudge.expected_actions"
 MAX_ANCESTORS = 32
+_ATTRIBUTES = attrgetter("attributes")
 _ENVIRONMENT_ATTRIBUTES = ("deployment.environment.name", "deployment.environment", "langfuse.environment")
 _IN_METADATA = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId", "chatId")
 CONVERSATION_ID_ATTRIBUTES = (
@@ -27,7 +29,7 @@ CONVERSATION_ID_ATTRIBUTES = (
 
 def sources(scope: Scope) -> list[Span]:
     """Where labels are looked for, in order: the agent's spans, those above it, then its model calls and tools."""
-    own = [span for call in scope.calls[:1] + scope.calls[-1:] for span in call.spans] + scope.tools[:1]
+    own = (scope.calls[0].spans + scope.calls[-1].spans if scope.calls else []) + scope.tools[:1]
     above: list[Span] = []
     span = (scope.heads or own)[0].parent
     while span is not None and len(above) < MAX_ANCESTORS:
@@ -39,11 +41,11 @@ def sources(scope: Scope) -> list[Span]:
 def conversation_id(spans: list[Span], options: Options) -> str | None:
     resource = [spans[0].resource]
     if options.conversation_id_attributes:
-        places = [span.attributes for span in spans] + resource
+        places = [*map(_ATTRIBUTES, spans), *resource]
         if found := _find(places, options.conversation_id_attributes):
             return found
     return (
-        _find((span.attributes for span in spans), CONVERSATION_ID_ATTRIBUTES)
+        _find(map(_ATTRIBUTES, spans), CONVERSATION_ID_ATTRIBUTES)
         or _find((ask([span], "metadata") or {} for span in spans), _IN_METADATA)
         or _find(resource, CONVERSATION_ID_ATTRIBUTES)
     )
@@ -54,14 +56,16 @@ def environment(home: Span) -> str | None:
 
 
 def agent_version(spans: list[Span], home: Span) -> str | None:
-    versions = [span.attributes["gen_ai.agent.version"] for span in spans if "gen_ai.agent.version" in span.attributes]
-    return label(versions[0] if versions else home.resource.get("service.version"))
+    for span in spans:
+        if "gen_ai.agent.version" in span.attributes:
+            return label(span.attributes["gen_ai.agent.version"])
+    return label(home.resource.get("service.version"))
 
 
 def kept_attributes(spans: list[Span], options: Options) -> dict[str, Any]:
     kept = {}
     for key in (EXPECTED_ACTIONS, *options.keep_attributes):
-        for place in (*(span.attributes for span in spans), spans[0].resource):
+        for place in (*map(_ATTRIBUTES, spans), spans[0].resource):
             if key in place:
                 value = decoded(place[key]) if key == EXPECTED_ACTIONS else place[key]
                 kept[key] = value if is_shallow(value) else None

@@ -15,7 +15,7 @@ def rebuild(calls: list[ModelCall], tools: list[Span]) -> tuple[list[Scope], lis
     by_parent: dict[bytes, Scope] = {}
     placed: list[tuple[ModelCall, Scope]] = []
     tool_starts = sorted(tool.start for tool in tools if tool.kind is Kind.TOOL)
-    for call in sorted(calls, key=lambda call: in_time(call.spans[0])):
+    for call in sorted(calls, key=in_time):
         parent = call.spans[0].parent_id
         loop = _awaiting(call, by_request)
         if loop is None:
@@ -48,7 +48,7 @@ def rebuild(calls: list[ModelCall], tools: list[Span]) -> tuple[list[Scope], lis
 
 
 def _awaiting(call: ModelCall, by_request: dict[str | None, Scope]) -> Scope | None:
-    for result in call.results:
+    for result in call.tail.results:
         if (loop := by_request.get(result.id)) and loop.calls[-1].answer is None:
             return loop
     return None
@@ -59,16 +59,16 @@ def _follows(call: ModelCall, previous: ModelCall, tool_starts: list[int]) -> bo
     if previous.start < call.start < previous.end - 1_000_000:
         return False
     if previous.failed:
-        return call.question == previous.question
-    if call.lost_its_end:
+        return call.tail.question == previous.tail.question
+    if call.tail.is_cut:
         return previous.answer is None and call.spans[0].parent_id == previous.spans[0].parent_id
     if not previous.outputs and bisect_right(tool_starts, previous.start) < bisect_right(tool_starts, call.start):
         return True
     if not previous.asks_for_tools:
-        return bool(call.results) and previous.answer is None and (not previous.outputs or GAP in previous.outputs)
-    if call.results:
-        return not (call.results[0].id and any(request.id for request in previous.requests))
-    if not call.prompt or GAP in call.prompt or (call.question and call.question == previous.question):
+        return bool(call.tail.results) and previous.answer is None and (not previous.outputs or GAP in previous.outputs)
+    if call.tail.results:
+        return not (call.tail.results[0].id and any(request.id for request in previous.requests))
+    if not call.prompt or GAP in call.prompt or (call.tail.question and call.tail.question == previous.tail.question):
         return True
     # Some loops pass results back as a user's text.
     return any(type(item) is Call for item in call.last_spoken)

@@ -35,7 +35,7 @@ class Run(Struct):
     skip: Literal["step", "duplicate", "unfinished", "conversion_error"] | None
     wait: Wait
     pieces: set[int]
-    footprint: frozenset[bytes]
+    footprint: set[bytes]
     lone: bool = False
     wants: list[str] = []
     # Whether it wants notes of earlier work, and not only of copies of its own.
@@ -88,7 +88,8 @@ def notes_on_calls(scope: Scope, trace_id: bytes, lone: bool) -> list[Note]:
             keys = _reply_keys("answer", call, 0) + _reply_keys("response", call, 0)
         else:
             keys = _reply_keys("answer", call, 0) or _reply_keys("response", call, 0)
-        notes += [Note(key, trace_id, _report(call, lone)) for key in keys]
+        for key in keys:
+            notes.append(Note(key, trace_id, _report(call, lone)))
     return notes
 
 
@@ -102,8 +103,6 @@ def notes_on_pause(turn: Turn, story: Story, trace_id: bytes) -> list[Note]:
 
 
 def add_wants(run: Run, scope: Scope, story: Story) -> None:
-    if not story.inherited and not run.lone:
-        return
     turn = run.turns[0]
     inherited = [entry for entry in story.inherited if not isinstance(entry, Said)]
     if Missing.USER_MESSAGE in turn.missing:

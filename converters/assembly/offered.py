@@ -19,11 +19,17 @@ def offered_tools(scope: Scope, story: Story) -> tuple[list[ToolDefinition], boo
     offered: dict[str, ToolDefinition] = {}
     for toolset in map(read_toolset, lists):
         whole = whole and toolset.whole
-        offered.update({tool.name: tool for tool in toolset.tools if tool.parameters or tool.name not in offered})
+        for tool in toolset.tools:
+            if tool.name not in offered or tool.parameters:
+                offered[tool.name] = tool
     whole = whole and bool(offered)
 
-    calls = [entry for entry in story.response if type(entry) is Call and not entry.hosted]
-    if undefined := [call for call in calls if call.name not in offered or not offered[call.name].parameters]:
+    undefined = [
+        call
+        for call in story.response
+        if type(call) is Call and not call.hosted and not (call.name in offered and offered[call.name].parameters)
+    ]
+    if undefined:
         unlisted = [call for call in undefined if call.name not in offered]
         whole = whole and not (unlisted and story.inherited) and not any(map(_was_on_offer, unlisted))
         _describe_from_spans(offered, {call.name for call in undefined}, scope)

@@ -25,8 +25,10 @@ _NO_EVIDENCE = {"status", "action", "type", "id", "file_id", "filename", "file_n
 
 
 def settle_calls(story: Story, scope: Scope, last_step: list[Entry]) -> None:
-    open_calls = [entry for entry in last_step if type(entry) is Call] if story.answer is None else []
-    _end(story, scope, open_calls)
+    answer = story.answer
+    open_calls = [entry for entry in last_step if type(entry) is Call] if answer is None else []
+    if not answer or any(map(_ENDING, scope.heads)):
+        _end(story, scope, open_calls)
     missing = story.missing
     earlier = set(story.inherited if scope.heads else ())
     resumed = _last_calls(story.inherited) if earlier else earlier
@@ -104,8 +106,6 @@ def _recognise_denial(result: Result, error: str | None, was_refused: bool) -> N
 
 
 def _end(story: Story, scope: Scope, open_calls: list[Call]) -> None:
-    if story.answer and not any(map(_ENDING, scope.heads)):
-        return
     response = story.response
     last = response[-1] if response else None
     has_content = Missing.USER_MESSAGE not in story.missing

@@ -5,46 +5,48 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
+from msgspec import Struct
 
 from converters.content.items import GAP, UNKNOWN, Call, Execution, Item, Result, Said
 
 Entry = Said | Call | Result
 
 
-class Pairing:
+class Pairing(Struct):
     """Takes items in order. Ids may be absent, or reused from step to step."""
 
-    __slots__ = ("_by_id", "_by_name", "_closed", "unanswered")
-
-    def __init__(self) -> None:
-        self._by_id: dict[str | None, deque[Call]] = {}
-        self._by_name: dict[str | None, deque[Call]] = {}
-        self._closed = False
-        self.unanswered = 0
+    unanswered: int = 0
+    _by_id: dict[str | None, deque[Call]] = {}
+    # The calls that the model last asked for at once, and those by name once a result without a known id needs that.
+    _step: list[Call] = []
+    _by_name: dict[str | None, deque[Call]] | None = None
 
     def add(self, items: list[Item]) -> list[Entry]:
         """The items less gaps and less the results that found their call."""
         entries: list[Entry] = []
-        self._closed = True
+        in_step = False
         for item in items:
-            if type(item) is Call:
-                if self._closed:
-                    self._by_name, self._closed, item.opens_step = {}, False, True
+            if type(item) is Said:
+                entries.append(item)
+            elif type(item) is Call:
+                if not in_step:
+                    self._step, self._by_name = [], None
+                    item.opens_step = in_step = True
+                self._step.append(item)
                 self._by_id.setdefault(item.id, deque()).append(item)
-                self._by_name.setdefault(item.name, deque()).append(item)
-                self._by_name.setdefault(None, deque()).append(item)
                 self.unanswered += 1
                 entries.append(item)
-            elif type(item) is Said or (type(item) is Result and not self.answer(item)):
-                entries.append(item)
+            elif type(item) is Result:
+                in_step = False
+                if not self.answer(item):
+                    entries.append(item)
         return entries
 
     def answer(self, result: Result) -> bool:
-        self._closed = True
         if result.id is not None and result.id in self._by_id:
             waiting = self._by_id[result.id]
         else:
-            waiting = self._by_name.get(result.name) or self._by_name.get(None) or deque()
+            waiting = self._named(result.name)
             if result.id is not None and waiting and waiting[-1].id is not None:
                 return False
         while waiting:
@@ -54,12 +56,21 @@ class Pairing:
                 return True
         return False
 
+    def _named(self, name: str | None) -> deque[Call]:
+        if self._by_name is None:
+            self._by_name = {None: deque(self._step)}
+            for call in self._step:
+                self._by_name.setdefault(call.name, deque()).append(call)
+        return self._by_name.get(name) or self._by_name[None]
 
-def match_by_id(calls: list[Call], executions: list[Execution]) -> list[Execution]:
+
+def match_by_id(steps: list[list[Entry]], executions: list[Execution]) -> list[Execution]:
     """Returns the executions that found no call. A call that was run again keeps its last run."""
     waiting: dict[str | None, deque[Call]] = {}
-    for call in calls:
-        waiting.setdefault(call.id, deque()).append(call)
+    for step in steps:
+        for entry in step:
+            if type(entry) is Call:
+                waiting.setdefault(entry.id, deque()).append(entry)
     left = []
     for execution in executions:
         same = waiting.get(execution.id) if execution.id else None

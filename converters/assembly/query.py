@@ -7,6 +7,7 @@ from converters.schema import Missing
 from converters.spans import Span
 from converters.values import as_text
 
+_INSTRUCTING = ("system", "developer")
 _ROLE_OF: dict[str, Role] = {"outputs": "assistant", "inputs": "user", "question": "user"}
 
 
@@ -51,14 +52,13 @@ def read_query(call: ModelCall | None, heads: list[Span], missing: set[Missing])
 
 def _with_system(system: list[Item], sent: list[Item]) -> list[Item]:
     """Some instrumentations record the instructions both apart and among the messages."""
-    told = "\n".join(
-        [item.text or "" for item in sent if type(item) is Said and item.role not in ("user", "assistant")]
-    )
-    return [item for item in system if not told or (type(item) is Said and (item.text or "") not in told)] + sent
+    if system and (told := "\n".join([i.text or "" for i in sent if type(i) is Said and i.role in _INSTRUCTING])):
+        system = [item for item in system if type(item) is Said and (item.text or "") not in told]
+    return system + sent
 
 
 def _is_instruction(item: Item) -> bool:
-    return type(item) is Said and item.role in ("system", "developer")
+    return type(item) is Said and item.role in _INSTRUCTING
 
 
 def _last_request(items: list[Item]) -> int:

@@ -28,13 +28,13 @@ def top_level(forest: Forest) -> tuple[list[Scope], list[Span]]:
     for scope in reversed(forest.scopes):
         _settle(scope)
     _tidy_children(root)
-    rebuilt, strays = loops.rebuild(root.calls, root.tools) if root.calls else ([], root.tools)
-    owner = {tool: loop for loop in rebuilt for tool in loop.tools}
-    tops = list(rebuilt)
-    for child in root.children:
-        (owner[child.via].children if child.via in owner else tops).append(child)
-    tops.sort(key=_by_start)
-    return (_adopt(tops) if len(tops) > 1 else tops), strays
+    tops, strays = root.children, root.tools
+    if root.calls:
+        tops, strays = loops.rebuild(root.calls, root.tools)
+        owner = {tool: loop for loop in tops for tool in loop.tools}
+        for child in root.children:
+            (owner[child.via].children if child.via in owner else tops).append(child)
+    return (_adopt(sorted(tops, key=_by_start)) if len(tops) > 1 else tops), strays
 
 
 def _settle(scope: Scope) -> None:
@@ -96,7 +96,7 @@ def _holds_several_turns(wrapper: Scope) -> bool:
     if wrapper.heads[0].depth >= _MAX_WRAPPER_DEPTH or (wrapper.via is not None and wrapper.calls):
         return False
     if wrapper.calls:
-        several = any(later.question and later.continues(earlier) for earlier, later in pairwise(wrapper.calls))
+        several = any(later.tail.question and later.continues(earlier) for earlier, later in pairwise(wrapper.calls))
         return several and not _has_request(wrapper)
     direct = [child for child in wrapper.children if child.via is None]
     if len(direct) < 2:
@@ -135,7 +135,9 @@ def _is_no_turn(scope: Scope, busy: Set[tuple[Span | None, object]]) -> bool:
 def _is_same_agent(child: Scope, parent: Scope) -> bool:
     if child.name is None:
         # A run of its own would have a request of its own, and be through with it.
-        is_step = child.first_call and child.last_call and (child.first_call.results or child.last_call.asks_for_tools)
+        is_step = (
+            child.first_call and child.last_call and (child.first_call.tail.results or child.last_call.asks_for_tools)
+        )
         return bool(is_step) or not (child.is_agent or child.children)
     return child.name == parent.name or not (child.is_agent or child.children)
 
@@ -158,7 +160,9 @@ def _takes_over(later: Scope, earlier: Scope) -> bool:
     if ends_in_hand_off(earlier):
         return True
     requested = {request.id for request in last.requests} - {None}
-    return bool(requested) and later.name != earlier.name and any(result.id in requested for result in first.results)
+    return (
+        bool(requested) and later.name != earlier.name and any(result.id in requested for result in first.tail.results)
+    )
 
 
 def _absorb(scope: Scope, other: Scope, hand_off: bool) -> None:
@@ -184,7 +188,7 @@ def _merge(scope: Scope, other: Scope, *lists: str) -> None:
 def put_in_order(scope: Scope) -> None:
     if len(scope.heads) > 1:
         scope.heads.sort(key=lambda head: (head.start, -head.end, head.depth, head.id))
-    scope.calls.sort(key=lambda call: in_time(call.spans[0]))
+    scope.calls.sort(key=in_time)
     scope.tools.sort(key=in_time)
     scope.children.sort(key=_by_start)
 
@@ -215,7 +219,7 @@ def _was_called(scope: Scope, caller: Scope, starts: list[int]) -> bool:
     answer = scope.last_call.answer if scope.last_call else None
     if answer:
         quoted = as_text([answer])[2:-2]
-        values = (as_text(result.value) for result in caller.calls[step + 1].results[:64] if is_known(result))
+        values = (as_text(result.value) for result in caller.calls[step + 1].tail.results[:64] if is_known(result))
         if any(answer in value or quoted in value for value in values):
             return True
     top, callers_top = (scope.heads or scope.members)[0], (caller.heads or caller.members)[0]

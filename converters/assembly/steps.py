@@ -1,6 +1,7 @@
 """Picks out the calls of the agent's own loop, and reads what each of them produced."""
 
 from bisect import bisect_left
+from itertools import zip_longest
 
 from converters.assembly.calls import ModelCall, is_known
 from converters.assembly.pairing import Entry, Pairing
@@ -30,8 +31,9 @@ def _leads_to(call: ModelCall, following: ModelCall, executions: list[Execution]
     if call.failed and not call.outputs:
         return False
     if call.answer:
-        return bool(call.results) or len(call.outputs) > 1 or following.continues(call)
-    if not following.question or following.results or any(type(item) is Call for item in following.last_spoken):
+        return bool(call.tail.results) or len(call.outputs) > 1 or following.continues(call)
+    tail = following.tail
+    if not tail.question or tail.results or any(type(item) is Call for item in following.last_spoken):
         return True
     # The next call starts afresh. A router or a grader asks for a tool only to get structured output.
     after = bisect_left(executions, call.start, key=lambda execution: execution.start)
@@ -43,32 +45,32 @@ def _leads_to(call: ModelCall, following: ModelCall, executions: list[Execution]
 def read_steps(calls: list[ModelCall], pairing: Pairing, missing: set[Missing]) -> list[list[Entry]]:
     """What each call produced. The next call's prompt has the results, and a copy of an output that was lost."""
     steps = []
-    for call, following in zip(calls, [*calls[1:], None], strict=False):
-        outputs = call.outputs
-        if following and (not outputs or GAP in outputs) and following.results and not following.lost_its_end:
-            outputs = _repeated_output(following) or outputs
-        if GAP in outputs and (following or call.asks_for_tools) and any(type(item) is Call for item in outputs):
-            missing.add(Missing.TOOL_CALLS)
+    for call, following in zip_longest(calls, calls[1:]):
+        outputs, tail = call.outputs, following.tail if following else None
+        if not outputs or GAP in outputs:
+            if tail and tail.results and not tail.is_cut:
+                outputs = _repeated_output(following) or outputs
+            if GAP in outputs and (tail or call.asks_for_tools) and any(type(item) is Call for item in outputs):
+                missing.add(Missing.TOOL_CALLS)
         step = pairing.add(outputs)
-        if len(step) > 1 or len(step) < len(outputs):
+        if len(outputs) > 1 or len(step) < len(outputs):
             step = _text_first(step)
-        if following:
+        if tail:
             dialect = following.spans[0].dialects[0]
-            is_whole = not following.lost_its_end
-            for result in following.results:
-                is_empty = result.blank and is_whole and any(map(is_known, outputs))
+            for result in tail.results:
+                is_empty = result.blank and not tail.is_cut and any(map(is_known, outputs))
                 result.value = "" if is_empty else dialect.result(result.value)
-                if is_whole or (result.id and any(type(entry) is Call and entry.id for entry in step[-1:])):
+                if not tail.is_cut or (result.id and any(type(entry) is Call and entry.id for entry in step[-1:])):
                     pairing.answer(result)
-            if following.question and (following.results or following.continues(call)):
-                step.append(Said("user", following.question))
+            if tail.question and (tail.results or following.continues(call)):
+                step.append(Said("user", tail.question))
         steps.append(step)
     return steps
 
 
 def _repeated_output(following: ModelCall) -> list[Item]:
     repeated: list[Item] = []
-    for item in reversed(messages.read(following.prompt[-2 * len(following.results) - 2 :], "user")):
+    for item in reversed(messages.read(following.prompt[-2 * len(following.tail.results) - 2 :], "user")):
         if type(item) is Call or (type(item) is Said and item.role == "assistant"):
             repeated.append(item)
         elif repeated:

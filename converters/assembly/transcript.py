@@ -1,11 +1,14 @@
 """Tells one turn's story from its model calls, its tools and its agent's own span."""
 
+from itertools import chain
+
 from converters.assembly.answer import close, closing_words, returned_text
 from converters.assembly.calls import ModelCall, ask, is_known
 from converters.assembly.executions import place
 from converters.assembly.outcomes import settle_calls
 from converters.assembly.pairing import Entry, Pairing
 from converters.assembly.query import read_query
+from converters.assembly.stages import Staged
 from converters.assembly.steps import own_loop, read_steps
 from converters.assembly.story import Story
 from converters.assembly.tree import Scope
@@ -15,23 +18,27 @@ from converters.schema import Missing
 from converters.spans import Span
 
 
-def tell(scope: Scope, executions: list[Execution], delegates: list[Story]) -> Story:
-    """`delegates` are the stories of the sub-agents that it ran without a tool."""
+def tell(scope: Scope, executions: list[Execution], told: dict[Scope, Story]) -> Staged[Story]:
+    """`told` holds the stories of its sub-agents."""
     story = Story()
+    # The sub-agents that it ran without a tool.
+    delegates = [told[child] for child in scope.children if child.via is None and not child.called]
     closing = closing_words(scope.heads)
     story.calls = calls = own_loop(scope, closing or returned_text(scope), executions)
+    yield
     query, taken = read_query(calls[0] if calls else None, scope.heads, story.missing)
     if not calls and delegates and Missing.USER_MESSAGE in story.missing:
         query, story.missing = _request_of(delegates[0]), delegates[0].missing & {Missing.USER_MESSAGE}
     if scope.handed_off:
         query = _with_later_instructions(query, calls)
     story.query = Pairing().add(query)
-
+    yield
     pairing = Pairing()
-    story.inherited = pairing.add(taken)
+    if taken:
+        story.inherited = pairing.add(taken)
     steps = [list(story.inherited), *read_steps(calls, pairing, story.missing)]
     starts = [call.start for call in calls]
-    if not any(map(_is_recorded, steps[1:])) and (recorded := _agents_own_record(scope.heads)):
+    if not any(map(is_known, chain(*steps[1:]))) and (recorded := _agents_own_record(scope.heads)):
         inherited_ids = {entry.id for entry in story.inherited if type(entry) is Call}
         repeats = any(type(entry) is Call and entry.id in inherited_ids for entry in recorded)
         steps, starts = [[] if repeats else steps[0], recorded], [0]
@@ -39,18 +46,14 @@ def tell(scope: Scope, executions: list[Execution], delegates: list[Story]) -> S
         for item in _after_last_request(ask(scope.heads, "outputs")):
             if type(item) is Result:
                 pairing.answer(item)
-
+    yield
     if executions:
         place(steps, starts, executions)
     _flag_unseen_calls(story, steps, scope)
-    story.response = [entry for step in steps for entry in step]
+    story.response = [*chain(*steps)]
     close(story, scope, closing, delegates)
     settle_calls(story, scope, steps[-1])
     return story
-
-
-def _is_recorded(step: list[Entry]) -> bool:
-    return any(map(is_known, step))
 
 
 def _request_of(delegate: Story) -> list[Item]:

@@ -1,5 +1,6 @@
 """Walks a trace's span tree once, and sorts its model calls and tools by the agent that made them."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from operator import attrgetter
 
@@ -9,6 +10,9 @@ from converters.assembly.calls import ModelCall, duplicates
 from converters.spans import Kind, Span
 
 in_time = attrgetter("start", "end", "id")
+# Python 3.11 is slow to look up an enum's members.
+_MODEL, _STEP, _ASIDE = Kind.MODEL, Kind.STEP, Kind.ASIDE
+_TOOLS, _RUNS = (Kind.TOOL, Kind.RETRIEVAL), (Kind.AGENT, Kind.WORKFLOW)
 
 
 class Scope(Struct, eq=False):
@@ -49,15 +53,15 @@ def grow(spans: dict[bytes, Span], finished: Collection[bytes]) -> Forest:
     """A loop and no recursion, because chains of spans can be thousands deep."""
     root = Scope()
     forest = Forest(root)
-    children: dict[bytes, list[Span]] = {}
+    children: dict[bytes, list[Span]] = defaultdict(list)
     stack: list[tuple[Span, Scope, Span | None, list[Span] | None, bool]] = []
     for span in sorted(spans.values(), key=in_time, reverse=True):
-        span.parent = spans.get(span.parent_id)
-        if span.parent is None:
-            span.lost_ancestor = span.parent_id
-            stack.append((span, root, None, None, False))
+        if (parent_id := span.parent_id) in spans:
+            span.parent = spans[parent_id]
+            children[parent_id].append(span)
         else:
-            children.setdefault(span.parent_id, []).append(span)
+            span.lost_ancestor = parent_id
+            stack.append((span, root, None, None, False))
 
     groups: list[tuple[Scope, list[Span]]] = []
     bare: dict[Span | None, Scope] = {}
@@ -67,7 +71,7 @@ def grow(spans: dict[bytes, Span], finished: Collection[bytes]) -> Forest:
             _take_subtree(span, children, forest.late)
             continue
         kind = None if aside else span.kind
-        if kind is Kind.MODEL:
+        if kind is _MODEL:
             if tool is not None:
                 if tool not in bare:
                     bare[tool] = _open(forest, scope, tool, [])
@@ -75,21 +79,22 @@ def grow(spans: dict[bytes, Span], finished: Collection[bytes]) -> Forest:
             if group is None:
                 groups.append((scope, group := []))
             group.append(span)
-        elif kind is Kind.TOOL or kind is Kind.RETRIEVAL:
+        elif kind in _TOOLS:
             if tool in bare:  # a sub-agent without a span of its own
                 scope, tool = bare[tool], None
             if tool is None:
                 scope.tools.append(tool := span)
             else:
                 forest.inner_tools.setdefault(tool, []).append(span)
-        elif kind is Kind.AGENT or kind is Kind.WORKFLOW or (kind is Kind.STEP and _is_top(span, scope is root, tool)):
+        elif kind in _RUNS or (kind is _STEP and _is_top(span, scope is root, tool)):
             scope, tool, group = _open(forest, scope, tool, [span]), None, None
         scope.members.append(span)
         for child in children.pop(span.id, ()):
             child.depth, child.lost_ancestor = span.depth + 1, span.lost_ancestor
-            stack.append((child, scope, tool, group, aside or kind is Kind.ASIDE))
+            stack.append((child, scope, tool, group, aside or kind is _ASIDE))
 
-    forest.in_cycle = [span for unreached in children.values() for span in unreached]
+    for unreached in children.values():
+        forest.in_cycle += unreached
     _place_calls(groups, root)
     return forest
 
@@ -116,19 +121,22 @@ def _take_subtree(top: Span, children: dict[bytes, list[Span]], taken: list[Span
 
 
 def _place_calls(groups: list[tuple[Scope, list[Span]]], root: Scope) -> None:
-    placed = [(scope, ModelCall(spans)) for scope, group in groups for spans in _distinct(group)]
-    placed.sort(key=lambda pair: in_time(pair[1].spans[0]))
-    loose = {call for scope, call in placed if scope is root or (scope.heads and scope.heads[0].kind is Kind.STEP)}
-    copies = duplicates([call for _, call in placed], loose)
-    for scope, call in placed:
+    placed: dict[ModelCall, Scope] = {}
+    loose = set()
+    for scope, group in groups:
+        for spans in _distinct(group) if len(group) > 2 else (group,):
+            placed[call := ModelCall(spans)] = scope
+            if scope is root or (scope.heads and scope.heads[0].kind is _STEP):
+                loose.add(call)
+    calls = sorted(placed, key=in_time)
+    copies = duplicates(calls, loose)
+    for call in calls:
         if call not in copies:
-            scope.calls.append(call)
+            placed[call].calls.append(call)
 
 
 def _distinct(group: list[Span]) -> list[list[Span]]:
     """Nested model spans are one call, unless the outer one wraps a whole loop of them."""
-    if len(group) < 3:
-        return [group]
     outer = {span.parent for span in group}
     inner = sorted((span for span in group[1:] if span not in outer and span.ending is None), key=in_time)
     return [[span] for span in inner] if len(inner) > 1 and inner[0].end <= inner[1].start else [group]

@@ -58,5 +58,5 @@ def is_rest_of_finished(scope: Scope, finished: Collection[bytes]) -> bool:
         return False
     if scope.first_call is None:
         return not scope.children
-    starts_afresh = scope.first_call.question is not None or Kind.AGENT not in awaited
-    return Kind.MODEL in awaited or bool(scope.first_call.results) or not starts_afresh
+    starts_afresh = scope.first_call.tail.question is not None or Kind.AGENT not in awaited
+    return Kind.MODEL in awaited or bool(scope.first_call.tail.results) or not starts_afresh

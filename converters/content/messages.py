@@ -4,7 +4,7 @@ from typing import Any
 
 from converters.content.items import GAP, UNKNOWN, Call, Item, Result, Role, Said
 from converters.content.parts import HIDDEN, RESULT_TYPES, read_call, read_part, read_result
-from converters.values import as_text, decoded
+from converters.values import as_text, decoded, label
 
 _ROLES: dict[Any, Role] = {
     **dict.fromkeys(("system", "SystemMessage"), "system"),
@@ -13,6 +13,7 @@ _ROLES: dict[Any, Role] = {
     **dict.fromkeys(("assistant", "ai", "model", "agent", "chatbot", "AIMessage", "AIMessageChunk"), "assistant"),
 }
 _TOOL_ROLES = ("tool", "function", "ToolMessage")
+_PLAIN_CALL, _PLAIN_RESULT = {"type", "id", "name", "arguments"}, {"type", "id", "response"}
 
 
 def read(messages: list[Any], role: Role) -> list[Item]:
@@ -20,7 +21,10 @@ def read(messages: list[Any], role: Role) -> list[Item]:
     items: list[Item] = []
     for message in messages:
         try:
-            _read(message, role, items)
+            if item := _read_common(message):
+                items.append(item)
+            else:
+                _read(message, role, items)
         except (AttributeError, LookupError, TypeError):
             items.append(GAP)
     return items
@@ -88,8 +92,6 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
         return
     if "parts" not in message:
         message = _unwrapped(message)
-    elif _read_common(message, items):
-        return
     named = message.get("role") or message.get("type")
     role = _ROLES.get(named) or _ROLES.get(str(named).lower())
     content = message.get("parts", UNKNOWN)
@@ -119,24 +121,25 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
         items.append(Said(role, None if content is UNKNOWN or not content else ""))
 
 
-def _read_common(message: dict[str, Any], items: list[Item]) -> bool:
+def _read_common(message: Any) -> Item | None:
     """Most messages are one part in the conventions' form, and need no search for their shape."""
-    parts = message["parts"]
-    if type(parts) is not list or len(parts) != 1 or type(part := parts[0]) is not dict:
-        return False
+    if type(message) is not dict or type(parts := message.get("parts")) is not list or len(parts) != 1:
+        return None
+    if type(part := parts[0]) is not dict:
+        return None
     kind = part.get("type")
     if kind == "text":
         role, text = _ROLES.get(message.get("role")), part.get("content")
-        if role is None or type(text) is not str or text in HIDDEN:
-            return False
-        items.append(Said(role, text))
-    elif kind == "tool_call" and "content" not in part:
-        items.append(read_call(part))
-    elif kind == "tool_call_response" and "response" in part:
-        items.append(read_result(part, part["response"]))
-    else:
-        return False
-    return True
+        return Said(role, text) if role and type(text) is str and text not in HIDDEN else None
+    if kind == "tool_call":
+        if part.keys() == _PLAIN_CALL and type(arguments := part["arguments"]) is dict:
+            return Call(label(part["id"]), label(part["name"]) or "", arguments)
+        return None if "content" in part else read_call(part)
+    if kind == "tool_call_response" and "response" in part:
+        if part.keys() == _PLAIN_RESULT and type(text := part["response"]) is str and text not in HIDDEN:
+            return Result(label(part["id"]), None, text)
+        return read_result(part, part["response"])
+    return None
 
 
 def _holds_results(content: Any) -> bool:

@@ -1,5 +1,7 @@
 """One file per dialect. Each span is matched to one by its own attributes, so a trace may mix them."""
 
+from collections.abc import Iterable
+
 from converters.dialects.adk import Adk
 from converters.dialects.agent_framework import PROVIDER, AgentFramework
 from converters.dialects.genai import GenAI
@@ -48,11 +50,18 @@ def may_hold_genai(data: bytes) -> bool:
     return any(map(data.__contains__, _SIGNS))
 
 
-def classify(span: Span) -> None:
-    found = span.attributes
-    if not _MARKERS.isdisjoint(found):
-        spoken = {_BY_MARKER[marker] for marker in _MARKERS.intersection(found)}
-        span.dialects = tuple(sorted(spoken, key=_DIALECTS.index))
-    else:
-        span.dialects = _AGENT_FRAMEWORK if found.get("gen_ai.provider.name") == PROVIDER else _STANDARD
-    span.kind = span.dialects[0].kind(span)
+def classify(spans: Iterable[Span]) -> bool:
+    """Gives each span its dialects and its kind. True if any has a kind."""
+    any_genai = False
+    dialects: tuple[GenAI, ...]
+    for span in spans:
+        found = span.attributes
+        if not _MARKERS.isdisjoint(found):
+            spoken = {_BY_MARKER[marker] for marker in _MARKERS.intersection(found)}
+            dialects = tuple(sorted(spoken, key=_DIALECTS.index))
+        else:
+            dialects = _AGENT_FRAMEWORK if found.get("gen_ai.provider.name") == PROVIDER else _STANDARD
+        span.dialects = dialects
+        span.kind = kind = dialects[0].kind(span)
+        any_genai = any_genai or kind is not None
+    return any_genai

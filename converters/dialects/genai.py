@@ -68,6 +68,8 @@ class GenAI:
             instructions = span.json("gen_ai.system_instructions")
         elif type(instructions) is str and instructions.startswith("["):
             instructions = sequence(instructions) or (instructions if instructions != "[]" else "")
+        if type(instructions) is list:
+            return [{"role": "system", "parts": instructions}]
         return [GAP] if instructions is None else [{"role": "system", "content": instructions}]
 
     def inputs(self, span: Span) -> Messages:
@@ -130,10 +132,10 @@ class GenAI:
         )
 
     def usage(self, span: Span) -> tuple[Any, Any]:
-        get = span.attributes.get
+        found = span.attributes
         return (
-            get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")),
-            get("gen_ai.usage.output_tokens", get("gen_ai.usage.completion_tokens")),
+            found.get("gen_ai.usage.input_tokens", found.get("gen_ai.usage.prompt_tokens")),
+            found.get("gen_ai.usage.output_tokens", found.get("gen_ai.usage.completion_tokens")),
         )
 
     def model(self, span: Span) -> Any:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from converters.assembly import MAX_TRACE_BYTES, Options, Unconvertible, assemble
+from converters.assembly import MAX_TRACE_BYTES, Options, assemble
 from tests.converters.traces import ABSENT, Trace, asks, convert, returns, says, told, user, whole
 
 LOOP = "user: Weather? | weather() | = snow | Cold."
@@ -188,8 +188,7 @@ def test_a_cycle_of_parents_is_refused():
     trace = Trace()
     agent = trace.agent()
     agent.parent_span_id = trace.loop(agent)[0].span_id
-    with pytest.raises(Unconvertible, match="parent_cycle"):
-        trace.assemble()
+    assert trace.assemble().refusal == "parent_cycle"
 
 
 def test_a_cycle_beside_a_good_turn_costs_only_its_own_spans():
@@ -201,8 +200,8 @@ def test_a_cycle_beside_a_good_turn_costs_only_its_own_spans():
 
 
 def test_a_trace_past_the_limit_is_refused_unread():
-    with pytest.raises(Unconvertible, match="too_large"):
-        assemble([(False, bytes(MAX_TRACE_BYTES // 8 + 1))] * 8, Options())
+    [assembly] = assemble([([(False, bytes(MAX_TRACE_BYTES // 8 + 1))] * 8, ())], Options())
+    assert assembly.refusal == "too_large"
 
 
 @pytest.mark.parametrize("operation", [None, "invoke_agent", "chat", "execute_tool", "task"])

@@ -103,7 +103,7 @@ class Trace:
         return [(False, piece.data) for piece in split_traces(self.request(spans)).pieces]
 
     def assemble(self, spans=None, finished=(), **options):
-        return assemble(self.pieces(spans), Options(**options), finished)
+        return next(assemble([(self.pieces(spans), finished)], Options(**options)))
 
 
 def convert(*traces, **options):

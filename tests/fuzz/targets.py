@@ -3,9 +3,10 @@
 import json
 import random
 
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from converters.assembly import Options, Unconvertible, assemble, resolve
+from converters.assembly import Options, assemble, resolve
 from converters.conversation import join, with_history
 from converters.otlp import DecodeError, decode_logs, decode_traces, split_logs, split_traces
 from converters.schema import Turn
@@ -57,14 +58,11 @@ def convert(pieces: list[tuple[bytes, bool, bytes]]) -> None:
         traces.setdefault(trace_id, []).append((logs, data))
     runs, notes = [], []
     for trace in traces.values():
-        try:
-            assembly = assemble(trace, OPTIONS)
-            for first in assembly.runs[:1]:
-                assemble(trace[1:], OPTIONS, first.footprint)
-        except Unconvertible:
-            continue
+        [assembly] = assemble([(trace, ())], OPTIONS)
+        for again in assemble([(trace[1:], first.footprint) for first in assembly.runs[:1]], OPTIONS):
+            assert not any(one.failure for one in again.runs)
         runs += assembly.runs
-        notes += [note._replace(value=json.loads(json.dumps(note.value))) for note in assembly.notes]
+        notes += [replace(note, value=json.loads(json.dumps(note.value))) for note in assembly.notes]
     for one in runs:
         if one.failure:
             raise one.failure

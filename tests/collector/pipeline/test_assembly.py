@@ -133,14 +133,14 @@ def test_checks_that_are_long_overdue_stay_out_of_the_pass_rate(bench):
 
 
 def test_a_trace_that_crashes_the_converter_is_set_aside_alone(bench, monkeypatch):
-    real = readiness.assemble_many
+    real = readiness.assemble
 
     def crashing(traces, options):
         if any(b"poison" in data for pieces, _ in traces for _, data in pieces):
             raise KeyError("the customer's secret")
         return real(traces, options)
 
-    monkeypatch.setattr(readiness, "assemble_many", crashing)
+    monkeypatch.setattr(readiness, "assemble", crashing)
     bench.receive(request(turn(), turn(question="poison"), turn()))
     for _ in range(5):
         bench.after(6)
