@@ -139,9 +139,12 @@ def _read_message(message: Any) -> list[Item]:
                 raise RowError(f"a message has a part of the unknown type {kind[:40]!r}")
     parts = [_flat_call(part) if kind in _FOUNDRY_CALLS else part for kind, part in zip(kinds, content, strict=True)]
     items = messages.read([message | {"content": parts}], "assistant")
+    is_anthropic = any(type(part) is dict and "tool_use_id" in part for part in content)
     for item in items:
         if type(item) is Result:
             item.id = item.id or label(message.get("tool_call_id"))
+            if is_anthropic:
+                _presume_good(item)
     return items
 
 
@@ -160,8 +163,13 @@ def _foundry_result(part: dict[str, Any], key: str, call_id: str | None) -> Resu
     result = read_result(part, part.get(key, UNKNOWN))
     result.id = result.id or call_id
     result.status = _STATUSES.get(str(part.get("status")).strip().lower(), result.status)
-    # In this shape a result without a status is a good one. Foundry's rows seldom have one at all, though,
-    # so a result that reads like an error is left undecided.
-    if result.status is None and not part.get("status") and not _REPORTS_ERROR.search(as_text(part[key])[:60]):
-        result.status = "ok"
+    if not part.get("status"):
+        _presume_good(result)
     return result
+
+
+def _presume_good(result: Result) -> None:
+    """For shapes that mark only failures. Many rows mark nothing, so what reads like an error is left undecided."""
+    text = "" if result.value is UNKNOWN else as_text(result.value)[:60]
+    if result.status is None and not _REPORTS_ERROR.search(text):
+        result.status = "ok"

@@ -38,7 +38,19 @@ def chat(value="12 C"):
     ]
 
 
+def anthropic(value="12 C", **extra):
+    return [
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "c1", "name": "weather", "input": CALL["arguments"]}],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": value, **extra}]},
+        ANSWER,
+    ]
+
+
 SHAPES = {
+    "anthropic": {"response": anthropic()},
     "canonical": {"response": foundry()},
     "function parts": {"response": foundry("function_call", "function_call_output")},
     "openapi parts": {"response": foundry("openapi_call", "openapi_call_output")},
@@ -104,6 +116,9 @@ def test_tool_definitions_in_every_wrapper(tools):
         ({"response": foundry()}, set()),
         ({"response": foundry(value={"error": None})}, set()),
         ({"response": chat()}, {"tool_status"}),
+        ({"response": anthropic()}, set()),
+        ({"response": anthropic("Error: no such city", is_error=True)}, set()),
+        ({"response": anthropic("Error: no such city")}, {"tool_status"}),
         ({"response": foundry(value={"error": "no such city"})}, {"tool_status"}),
         ({"response": foundry(status="timeout")}, {"tool_status"}),
         ({"response": "Mild."}, {"tool_calls"}),
