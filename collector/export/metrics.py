@@ -55,15 +55,15 @@ class Counted:
 
     def add_pairs(self, series: Series, label: str, verdicts: dict[str, list[int]]) -> None:
         """Pair a verdict with its conversation's earlier ones, from which alerts learn how turns fail together."""
-        if label not in ("pass", "fail"):
+        if not (failed := label == "fail") and label != "pass":
             return
         whose = f"{series.labels.agent} {series.evaluator}" if series.labels.sub_agent else series.evaluator
-        earlier = verdicts.setdefault(whose, [0, 0])
-        failed = label == "fail"
-        for earlier_failed, count in enumerate(earlier):
-            if count:
-                self.pairs[series, PAIRS[failed + earlier_failed]] += count
-        earlier[failed] += 1
+        passes, failures = verdicts.get(whose, (0, 0))
+        verdicts[whose] = [passes, failures + 1] if failed else [passes + 1, failures]
+        if passes:
+            self.pairs[series, PAIRS[failed]] += passes
+        if failures:
+            self.pairs[series, PAIRS[failed + 1]] += failures
 
 
 class Metrics:

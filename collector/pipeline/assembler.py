@@ -75,8 +75,8 @@ class Assembler:
         # Taken first: a piece that arrives after the load must not find its run already declared quiet.
         now = time.time()
         with self._store.read() as connection:
-            loaded = pieces.load(connection, lease.attempts)
-            pasts = turns.pasts(connection, lease.attempts)
+            loaded = pieces.load(connection, lease.token)
+            pasts = turns.pasts(connection, lease.token)
         size = sum([piece.raw_size for its_pieces in loaded.values() for piece in its_pieces])
         with self._runtime.large_work if size > 2 * leases.BATCH_BYTES else nullcontext():
             changes = self._convert(lease, loaded, pasts, now)

@@ -1,6 +1,7 @@
 """The capped list of label sets that metrics may use, shared by all replicas."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -23,12 +24,17 @@ class AgentLabels(NamedTuple):
 
     @classmethod
     def of(cls, turn: Turn) -> "AgentLabels":
-        service = clipped(turn.service or "unknown_service", LABEL_LENGTH)
-        agent = clipped(turn.agent_name, LABEL_LENGTH) if turn.agent_name else service
-        return cls(service, clipped(turn.environment or "", LABEL_LENGTH), agent, turn.parent_turn is not None)
+        return _clipped(turn.service, turn.environment, turn.agent_name, turn.parent_turn is not None)
 
     def overflow(self) -> "AgentLabels":
         return AgentLabels(OTHER, OTHER, OTHER, self.sub_agent)
+
+
+@lru_cache(maxsize=1024)
+def _clipped(service: str | None, environment: str | None, agent: str | None, sub_agent: bool) -> AgentLabels:
+    service = clipped(service or "unknown_service", LABEL_LENGTH)
+    agent = clipped(agent, LABEL_LENGTH) if agent else service
+    return AgentLabels(service, clipped(environment or "", LABEL_LENGTH), agent, sub_agent)
 
 
 def listed(connection: Connection) -> dict[AgentLabels, int]:

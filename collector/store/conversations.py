@@ -1,17 +1,19 @@
 """Conversations: their sampling decision, and when they are due for the judge."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, fields
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, Connection, Dialect, Update, bindparam, select, update
 
-from collector.store.packing import digest
+from collector.store.bulk import write_rows
+from collector.store.packing import digest, json_text
 from collector.store.schema import conversations
 from converters.schema import Turn
 
 
-@dataclass
-class ConversationState:
+class ConversationState(Struct):
     """A row of the table, which describes the fields."""
 
     seq: int
@@ -23,18 +25,17 @@ class ConversationState:
     turn_count: int = 0
     last_turn_seq: int = 0
     due_at: float | None = None
-    criteria: dict[str, str] = field(default_factory=dict)
+    criteria: dict[str, str] = {}
     tokens: int = 0
     judged: bool = False
-    verdicts: dict[str, list[int]] = field(default_factory=dict)
+    verdicts: dict[str, list[int]] = {}
 
 
 def key_of(turn: Turn) -> bytes | None:
     return digest(turn.service or "", turn.environment or "", turn.conversation_id) if turn.conversation_id else None
 
 
-_SELECT = select(*(conversations.c[column.name] for column in fields(ConversationState)))
-_UPDATE = update(conversations).where(conversations.c.seq == bindparam("conversation"))
+_SELECT = select(*(conversations.c[name] for name in ConversationState.__struct_fields__))
 _CHANGING = ("open_key", "turn_count", "last_turn_seq", "due_at", "criteria", "tokens", "judged", "verdicts")
 
 
@@ -59,10 +60,18 @@ def find_open(connection: Connection, key: bytes) -> ConversationState | None:
 
 
 def add(connection: Connection, new: Iterable[ConversationState]) -> None:
-    if rows := [vars(conversation) for conversation in new]:
-        connection.execute(insert(conversations), rows)
+    write_rows(connection, conversations, [_row(conversation) for conversation in new])
 
 
 def save(connection: Connection, changed: Iterable[ConversationState]) -> None:
-    if rows := [{"conversation": c.seq, **{name: getattr(c, name) for name in _CHANGING}} for c in changed]:
-        connection.execute(_UPDATE, rows)
+    rows = map(_row, changed)
+    write_rows(connection, _update, [{"conversation": row["seq"], **{k: row[k] for k in _CHANGING}} for row in rows])
+
+
+def _update(_dialect: Dialect) -> Update:
+    return update(conversations).where(conversations.c.seq == bindparam("conversation"))
+
+
+def _row(conversation: ConversationState) -> dict[str, Any]:
+    texts = {"criteria": json_text(conversation.criteria), "verdicts": json_text(conversation.verdicts)}
+    return asdict(conversation) | texts

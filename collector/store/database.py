@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, Dialect, Engine, Table, create_engine, e
 from sqlalchemy.dialects import postgresql, sqlite
 
 from collector.errors import UserError
+from collector.store.packing import json_text
 
 T = TypeVar("T")
 
@@ -23,6 +24,8 @@ _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     # An acknowledgement must survive a power cut.
     "synchronous = FULL",
+    # An index page that many commits change is then copied to the file once.
+    "wal_autocheckpoint = 3000",
     "journal_size_limit = 16777216",
     # Some builds zero every freed page; `erase` rewrites the file instead.
     "secure_delete = OFF",
@@ -137,7 +140,7 @@ def _engine(address: URL, **options: Any) -> Engine:
         address,
         # Parameters hold conversations, and would otherwise show in errors.
         hide_parameters=True,
-        json_serializer=lambda value: orjson.dumps(value).decode(),
+        json_serializer=json_text,
         json_deserializer=orjson.loads,
         pool_size=8,
         pool_timeout=5,

@@ -33,7 +33,9 @@ _DUE = (
     .limit(BATCH_PIECES)
     .with_for_update(skip_locked=True, of=pieces)
 )
-_HELD = select(leases.c.trace_id, leases.c.attempts).where(leases.c.token == bindparam("token"))
+# The traces of the batch whose token is given.
+BATCH = select(leases.c.trace_id).where(leases.c.token == bindparam("token"))
+_HELD = BATCH.add_columns(leases.c.attempts)
 
 
 def claim(connection: Connection, now: float, *, suspect_after: int) -> Lease | None:

@@ -3,6 +3,7 @@
 import threading
 from hashlib import blake2b
 
+import orjson
 import zstandard
 
 
@@ -11,7 +12,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.compress_quickly = zstandard.ZstdCompressor(level=-1).compress
+        self.compress_quickly = zstandard.ZstdCompressor(level=-4).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -29,6 +30,10 @@ def pack_quickly(data: bytes) -> bytes:
 
 def unpack(data: bytes) -> bytes:
     return _codecs.decompress(data)
+
+
+def json_text(value: object) -> str:
+    return orjson.dumps(value).decode()
 
 
 def digest(*parts: str, size: int = 16) -> bytes:

@@ -1,13 +1,15 @@
 """Received spans and log records, from their acknowledgement to their conversion."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import Connection, Dialect, Exists, Update, bindparam, delete, exists, select, true, update
 
 from collector.store.bulk import write_rows
+from collector.store.leases import BATCH
 from collector.store.packing import clipped, pack_quickly
 from collector.store.schema import leases, pieces
 from converters.otlp import Piece
@@ -49,15 +51,14 @@ def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     write_rows(connection, pieces, rows)
 
 
-_LOAD = select(*(pieces.c[name] for name in StoredPiece.__struct_fields__)).where(
-    pieces.c.trace_id.in_(bindparam("trace_ids", expanding=True))
-)
+_LOAD = select(*(pieces.c[name] for name in StoredPiece.__struct_fields__)).where(pieces.c.trace_id.in_(BATCH))
 
 
-def load(connection: Connection, trace_ids: Collection[bytes]) -> dict[bytes, list[StoredPiece]]:
+def load(connection: Connection, token: int) -> dict[bytes, list[StoredPiece]]:
+    """Every piece of the traces in the batch `token`."""
     by_trace = defaultdict(list)
-    for row in connection.execute(_LOAD, {"trace_ids": list(trace_ids)}).all():
-        by_trace[row[0]].append(StoredPiece(*row))
+    for piece in starmap(StoredPiece, connection.execute(_LOAD, {"token": token}).all()):
+        by_trace[piece.trace_id].append(piece)
     return by_trace
 
 

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+from msgspec import Struct
 from pydantic import TypeAdapter
 from pydantic_core import to_json
-from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, false, null, select, union_all, update
+from sqlalchemy import ColumnElement, Connection, bindparam, false, null, select, union_all, update
 
 from collector.reasons import Skip
 from collector.store.agents import AgentLabels
 from collector.store.bulk import write_rows
+from collector.store.leases import BATCH
 from collector.store.packing import pack, unpack
 from collector.store.schema import skips, state, turn_bodies, turns
 from converters.schema import Turn
@@ -25,7 +27,7 @@ _SPAN_ID_BYTES = 8
 _CHECKS = TypeAdapter(list[Result])
 
 
-class StoredTurn(NamedTuple):
+class StoredTurn(Struct):
     seq: int
     conversation_seq: int
     labels: AgentLabels
@@ -111,20 +113,20 @@ def set_skip(connection: Connection, seqs: Collection[int], reason: Skip | None)
     connection.execute(update(turns).where(turns.c.seq.in_(seqs)).values(skip=reason and reason.value))
 
 
-_TRACE_IDS: BindParameter[list[bytes]] = bindparam("trace_ids", expanding=True)
 _PAST = union_all(
     select(turns.c.trace_id, turn_bodies.c.footprint, null())
     .join_from(turns, turn_bodies, turn_bodies.c.seq == turns.c.seq)
-    .where(turns.c.trace_id.in_(_TRACE_IDS)),
+    .where(turns.c.trace_id.in_(BATCH)),
     select(skips.c.trace_id, skips.c.footprint, skips.c.span_id).where(
-        skips.c.trace_id.in_(_TRACE_IDS), skips.c.reason != Skip.NO_GENAI_SPANS.value
+        skips.c.trace_id.in_(BATCH), skips.c.reason != Skip.NO_GENAI_SPANS.value
     ),
 )
 
 
-def pasts(connection: Connection, trace_ids: Collection[bytes]) -> dict[bytes, Past]:
+def pasts(connection: Connection, token: int) -> dict[bytes, Past]:
+    """Of the traces in the batch `token`."""
     found: dict[bytes, Past] = defaultdict(Past)
-    for trace_id, footprint, skipped_span in connection.execute(_PAST, {"trace_ids": list(trace_ids)}):
+    for trace_id, footprint, skipped_span in connection.execute(_PAST, {"token": token}):
         past = found[trace_id]
         past.span_ids.update(footprint[at : at + _SPAN_ID_BYTES] for at in range(0, len(footprint), _SPAN_ID_BYTES))
         past.set_aside |= skipped_span == b""
