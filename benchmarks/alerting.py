@@ -18,7 +18,7 @@ CORRELATION, SWING = 0.5, 0.02
 PASS_RATE, DROP = 0.9, 0.15
 HORIZON = 720
 # The share spent is what `benchmarks.budget` finds.
-TURNS_A_DAY, TOKENS_PER_TURN, BUDGET_SPENT = 200_000, 4500, 0.78
+TURNS_A_DAY, TOKENS_PER_TURN, BUDGET_SPENT = 200_000, 4500, 0.73
 
 Rule = Callable[[Counts, float], Flags]
 

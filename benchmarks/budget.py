@@ -24,6 +24,8 @@ class Outcome(NamedTuple):
     late_share: float
     true_pass_rate: float
     sampled_pass_rate: float
+    # Of all the sampled turns, had none been late.
+    drawn_pass_rate: float
     true_length: float
     sampled_length: float
 
@@ -34,7 +36,7 @@ def simulate(turns_per_day: int, days: int, seed: int, real_cost: float = 1.0) -
     upcoming: list[tuple[float, int, int, bool]] = []
     waiting: deque[tuple[float, int, bool]] = deque()
     spent, verdicts, truths, lengths, sampled_lengths, late = [0.0] * (days * 24 * 60), [], [], [], [], 0
-    next_start = 0.0
+    drawn, next_start = [], 0.0
     for now in range(0, days * DAY, 5):
         budget.advance(now)
         while next_start <= now:
@@ -51,6 +53,7 @@ def simulate(turns_per_day: int, days: int, seed: int, real_cost: float = 1.0) -
             budget.admit(wanted=tokens, sampled=tokens * sampled)
             truths.append(passed)
             if sampled:
+                drawn.append(passed)
                 waiting.append((now, tokens, passed))
             if number < length:
                 heapq.heappush(upcoming, (now + 45, number + 1, length, sampled))
@@ -65,22 +68,33 @@ def simulate(turns_per_day: int, days: int, seed: int, real_cost: float = 1.0) -
             late += is_late
             verdicts += [passed] * (not is_late)
     hours = [sum(spent[start : start + 60]) / PER_HOUR for start in range(len(spent) - 59)]
-    rates = fmean(truths), fmean(verdicts), fmean(lengths), fmean(sampled_lengths)
+    rates = fmean(truths), fmean(verdicts), fmean(drawn), fmean(lengths), fmean(sampled_lengths)
     return Outcome(max(hours), min(hours), fmean(hours), late / (late + len(verdicts)), *rates)
 
 
+def spread(errors: list[float]) -> str:
+    return f"{fmean(errors):+.2%} ± {2 * stdev(errors) / len(errors) ** 0.5:.2%}"
+
+
+def report(turns_per_day: int, real_cost: float, seeds: int) -> None:
+    runs = [simulate(turns_per_day, days=3, seed=seed, real_cost=real_cost) for seed in range(seeds)]
+    print(
+        f"{turns_per_day:11,} {real_cost:9}x {seeds:6} {max(run.busiest_hour for run in runs):13.1%}"
+        f" {min(run.quietest_hour for run in runs):14.1%} {fmean(run.mean_hour for run in runs):6.1%}"
+        f" {fmean(run.late_share for run in runs):5.1%}"
+        f" {fmean(run.true_pass_rate for run in runs):15.1%}"
+        f"  {spread([run.sampled_pass_rate - run.true_pass_rate for run in runs])}"
+        f"  {spread([run.sampled_pass_rate - run.drawn_pass_rate for run in runs])}"
+    )
+
+
 def main() -> None:
-    print("turns a day  real cost  busiest hour  quietest hour   mean  late  true pass rate  error (10 seeds)")
-    for turns_per_day, real_cost in ((10_000, 1), (50_000, 1), (200_000, 1), (200_000, 3)):
-        runs = [simulate(turns_per_day, days=3, seed=seed, real_cost=real_cost) for seed in range(10)]
-        errors = [run.sampled_pass_rate - run.true_pass_rate for run in runs]
-        print(
-            f"{turns_per_day:11,} {real_cost:9}x {max(run.busiest_hour for run in runs):13.1%}"
-            f" {min(run.quietest_hour for run in runs):14.1%} {fmean(run.mean_hour for run in runs):6.1%}"
-            f" {fmean(run.late_share for run in runs):5.1%}"
-            f" {fmean(run.true_pass_rate for run in runs):15.1%}"
-            f"  {fmean(errors):+.2%} ± {2 * stdev(errors) / len(runs) ** 0.5:.2%}"
-        )
+    print("turns a day  real cost  seeds  busiest hour  quietest hour   mean  late", end="")
+    print("  true pass rate  error           from lateness")
+    for turns_per_day in (10_000, 50_000, 200_000):
+        report(turns_per_day, real_cost=1, seeds=10)
+    # So few conversations are sampled here that it takes more seeds to tell a bias from chance.
+    report(200_000, real_cost=3, seeds=60)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ _FLOOR = 0.1
 _TARGETED_PACE, _TARGETED_BURST = 0.16, 0.04
 # The weight that each finished call leaves to the earlier ones, in learning what estimates really cost.
 _COST_MEMORY = 0.95
+# Kept free for conversations under way: so many usual calls, and at most this share of the budget.
+_KEPT_CALLS, _MOST_KEPT = 25, 0.5
 
 
 @dataclass
@@ -63,10 +65,17 @@ class Budget:
         return sum(self.ledger.values())
 
     @property
+    def kept_free(self) -> float:
+        """Without it, long conversations would meet the hard limit, and their later turns miss the pass rate."""
+        usual_call = (1 - _COST_MEMORY) * self.paid
+        return min(max(_KEPT_CALLS * usual_call, (1 - _TARGET) * self.per_hour), _MOST_KEPT * self.per_hour)
+
+    @property
     def squeeze(self) -> float:
         """The share of the configured rates at which a conversation that starts now is sampled."""
         target = _TARGET * self.per_hour
-        allowed = max(target - _PAYBACK * self.ahead, _FLOOR * target)
+        full = self.spent > self.per_hour - self.kept_free
+        allowed = max(0 if full else target - _PAYBACK * self.ahead, _FLOOR * target)
         wanted = self.cost(self.demand) * HOUR / _DEMAND_SECONDS
         return allowed / wanted if wanted > allowed else 1.0
 
@@ -91,7 +100,7 @@ class Budget:
     def reserve(self, estimate: int, *, late: bool) -> int | None:
         """The tokens now set aside for a call, or None if it must wait. A backlog leaves room for new work."""
         tokens = math.ceil(max(estimate, self.cost(estimate)))
-        if tokens and self.spent + tokens > self.per_hour * (_TARGET if late else 1):
+        if tokens and self.spent + tokens > self.per_hour - (self.kept_free if late else 0):
             return None
         self._book(self.minute, tokens)
         if late:

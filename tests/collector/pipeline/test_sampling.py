@@ -1,4 +1,5 @@
 from collections import defaultdict
+from statistics import fmean
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -89,6 +90,12 @@ def test_targeted_work_stays_within_a_fifth():
         budget.advance(1e9 + second)
         admitted += 4000 * budget.admit_targeted(4000)
     assert 150_000 < admitted <= 200_000
+
+
+def test_long_conversations_are_not_cut_short_when_calls_cost_more_than_their_estimate():
+    days = [simulate(turns_per_day=10_000, days=1, seed=seed, real_cost=3) for seed in range(4)]
+    assert max(day.busiest_hour for day in days) <= 1
+    assert fmean(day.late_share for day in days) < 0.01
 
 
 def test_a_day_of_varying_traffic_is_sampled_throughout_and_without_bias():
