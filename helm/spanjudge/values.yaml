@@ -39,7 +39,7 @@ postgresql:
 # The one pod on SQLite.
 standalone:
   resources:
-    requests: {cpu: 250m, memory: 384Mi}
+    requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1Gi}
   persistence:
     existingClaim: ""
@@ -51,7 +51,7 @@ receiver:
   # Default: 2. Needs PostgreSQL.
   replicas: null
   resources:
-    requests: {cpu: 500m, memory: 384Mi}
+    requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1Gi}
   autoscaling:
     enabled: false
@@ -63,7 +63,7 @@ worker:
   # Default: 2. Needs PostgreSQL.
   replicas: null
   resources:
-    requests: {cpu: 500m, memory: 384Mi}
+    requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1Gi}
   # Needs KEDA.
   autoscaling:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import tomllib
 
@@ -76,6 +77,15 @@ def test_spans_reach_pods_that_take_them_and_every_pod_is_scraped(values):
     wanted = monitor["selector"]["matchLabels"].items()
     assert [wanted <= service["metadata"]["labels"].items() for service in (front, metrics)] == [False, True]
     assert monitor["endpoints"][0]["honorLabels"]
+
+
+@pytest.mark.parametrize("values", [{}, POSTGRESQL], ids=["sqlite", "postgresql"])
+def test_pods_get_the_resources_that_the_docs_account_for(values):
+    page = (CHART.parents[1] / "docs/kubernetes.md").read_text()
+    stated = set(re.findall(r"^\| `(requests|limits)\.(\w+)` \| (\w+) \|", page, re.MULTILINE))
+    for pod in (one["spec"]["template"] for (kind, _), one in render(values).items() if kind == "Deployment"):
+        resources = pod["spec"]["containers"][0]["resources"]
+        assert {(kind, *amount) for kind, amounts in resources.items() for amount in amounts.items()} == stated
 
 
 def test_pods_restart_when_settings_or_files_change_and_only_then():
