@@ -10,7 +10,7 @@ from typing import Any
 from converters.assembly import Options, assemble
 from converters.conversation import join
 from converters.files import turns_of
-from converters.otlp import decode_logs, decode_traces, split_logs, split_traces
+from converters.otlp import split_request
 from tests.converters import recordings
 from tests.converters.traces import Trace, asks, returns, says, user
 
@@ -43,10 +43,7 @@ def cost(name: str, bodies: list[tuple[bool, bool, bytes]]) -> None:
     """`bodies` are `(logs, json, bytes)` requests."""
 
     def receive() -> list[Any]:
-        splits = (
-            split_logs(decode_logs(body)) if logs else split_traces(decode_traces(body, json=json))
-            for logs, json, body in bodies
-        )
+        splits = (split_request(body, logs=logs, json=json) for logs, json, body in bodies)
         return [piece for split in splits for piece in split.pieces]
 
     traces: dict[bytes, Pieces] = {}

@@ -24,7 +24,7 @@ from collector.store import outbox, pieces
 from collector.store.database import StoreUnavailable
 from collector.tokens import bears_token
 from collector.trouble import report, report_bug
-from converters.otlp import DecodeError, Split, decode_logs, decode_traces, split_logs, split_traces
+from converters.otlp import DecodeError, split_request
 
 # For a request's body to arrive.
 RECEIVE_SECONDS = 30
@@ -129,19 +129,12 @@ class Ingest:
             body = _gunzip(body, self.room.max_request_bytes)
             self.room.check_size(len(body))
         check_density(body, json=json)
-        request: Message
-        split: Split
-        if signal == "logs":
-            request = logs = decode_logs(body, json=json)
-            split = split_logs(logs)
-        else:
-            request = traces = decode_traces(body, json=json)
-            split = split_traces(traces)
+        split = split_request(body, logs=signal == "logs", json=json)
         now, forward = time.time(), self._settings.forward
         due_at = now + self._settings.assembly.settle_seconds
         rows = Rows([pieces.to_row(piece, now, due_at) for piece in split.pieces], [])
-        if forward.endpoint and signal in forward.signals and (whole := request.SerializeToString() if json else body):
-            rows.forwards.append(outbox.to_row("forward", signal, whole, now, trace_id=None))
+        if forward.endpoint and signal in forward.signals and split.protobuf:
+            rows.forwards.append(outbox.to_row("forward", signal, split.protobuf, now, trace_id=None))
         return _Prepared(rows, sum(piece.count for piece in split.pieces), split.invalid, split.ignored)
 
 

@@ -1,9 +1,8 @@
 """Decodes OTLP requests and splits them into one piece per trace."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
-from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf import message
 from msgspec import Struct
@@ -12,17 +11,17 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from converters.otlp import json_encoding
+from converters.otlp.envelope import Envelope
 from converters.otlp.repair import with_valid_text
 from converters.values import label
-
-M = TypeVar("M", bound=message.Message)
 
 OWN_SCOPE = "spanjudge"
 MAX_ITEMS = 500_000
 # Every piece repeats its resource and scope, so a huge one would be multiplied by the number of traces.
 MAX_HEADER_BYTES = 16 * 1024
 _NO_TRACE, NO_SPAN = bytes(16), bytes(8)
-_PARENT, _END = attrgetter("parent_span_id"), attrgetter("end_time_unix_nano")
+_SPAN_FIELDS = ("resource_spans", "scope_spans", "spans")
+_LOG_FIELDS = ("resource_logs", "scope_logs", "log_records")
 
 
 class DecodeError(ValueError):
@@ -43,21 +42,57 @@ class Piece(Struct):
 
 
 class Split(Struct):
-    pieces: list[Piece]
+    # The whole request, as protobuf with valid text.
+    protobuf: bytes
+    pieces: list[Piece] = []
     invalid: int = 0
     ignored: int = 0
 
 
-def decode_traces(body: bytes, *, json: bool = False) -> ExportTraceServiceRequest:
-    request = _decode(body, ExportTraceServiceRequest, json)
-    _check_count(request.resource_spans, "scope_spans", "spans")
-    return request
-
-
-def decode_logs(body: bytes, *, json: bool = False) -> ExportLogsServiceRequest:
-    request = _decode(body, ExportLogsServiceRequest, json)
-    _check_count(request.resource_logs, "scope_logs", "log_records")
-    return request
+def split_request(body: bytes, *, logs: bool = False, json: bool = False) -> Split:
+    """Raises DecodeError."""
+    request, protobuf = _decode(body, ExportLogsServiceRequest if logs else ExportTraceServiceRequest, json)
+    resources, scopes, items = _LOG_FIELDS if logs else _SPAN_FIELDS
+    _check_count(getattr(request, resources), scopes, items)
+    split = Split(protobuf)
+    found: dict[bytes, tuple[Piece, list[bytes]]] = {}
+    # Items are framed by hand, which takes a third of the time of copying them into new requests.
+    for resource, raw in zip(getattr(request, resources), Envelope.FromString(protobuf).resources, strict=True):
+        service = label(_string(resource.resource.attributes, "service.name")) or ""
+        resource_header = _header(resource.resource)
+        in_resource: dict[bytes, list[bytes]] = {}
+        for scope, raw_scope in zip(getattr(resource, scopes), raw.scopes, strict=True):
+            if scope.scope.name == OWN_SCOPE:
+                split.ignored += len(raw_scope.items)
+                continue
+            scope_header = _header(scope.scope)
+            in_scope: dict[bytes, list[bytes]] = {}
+            for item, data in zip(getattr(scope, items)[:], raw_scope.items[:], strict=True):
+                trace_id, span_id = item.trace_id, item.span_id
+                is_valid = len(trace_id) == 16 and len(span_id) == 8 and trace_id != _NO_TRACE and span_id != NO_SPAN
+                if not is_valid or (logs and not _is_genai_event(item)):
+                    split.ignored += logs
+                    split.invalid += not logs
+                    continue
+                if trace_id not in in_scope:
+                    in_scope[trace_id] = [scope_header]
+                    if trace_id not in found:
+                        found[trace_id] = Piece(trace_id, logs, b"", 0, service, False), []
+                in_scope[trace_id] += _head(2, len(data)), data
+                piece = found[trace_id][0]
+                piece.count += 1
+                if not logs:
+                    piece.nested = piece.nested or bool(item.parent_span_id)
+                    if (ended := item.end_time_unix_nano) > piece.ended:
+                        piece.ended = ended
+            for trace_id, chunks in in_scope.items():
+                in_resource.setdefault(trace_id, [resource_header]).extend(_framed(2, chunks))
+        for trace_id, chunks in in_resource.items():
+            found[trace_id][1].extend(_framed(1, chunks))
+    for piece, chunks in found.values():
+        piece.data = b"".join(chunks)
+        split.pieces.append(piece)
+    return split
 
 
 def _check_count(resources: Any, scopes: str, items: str) -> None:
@@ -71,27 +106,21 @@ def _check_count(resources: Any, scopes: str, items: str) -> None:
             raise DecodeError(f"more than {MAX_ITEMS:,} resources, scopes and {items.replace('_', ' ')}")
 
 
-def _decode(body: bytes, kind: type[M], json: bool) -> M:
+def _decode(body: bytes, kind: type[message.Message], json: bool) -> tuple[message.Message, bytes]:
     if json:
         try:
-            return json_encoding.parse(body, kind)
+            request = json_encoding.parse(body, kind)
         except json_encoding.Malformed as error:
             raise DecodeError(f"not OTLP/JSON: {error}") from None
+        return request, request.SerializeToString()
     try:
         try:
-            return kind.FromString(body)
+            return kind.FromString(body), body
         except message.DecodeError:
-            return kind.FromString(with_valid_text(body, kind.DESCRIPTOR))
+            body = with_valid_text(body, kind.DESCRIPTOR)
+            return kind.FromString(body), body
     except message.DecodeError:
         raise DecodeError(f"not a protobuf {kind.DESCRIPTOR.name}, or nested more than 100 deep") from None
-
-
-def split_traces(request: ExportTraceServiceRequest) -> Split:
-    return _split(request.resource_spans, "scope_spans", "spans", _is_valid_span)
-
-
-def split_logs(request: ExportLogsServiceRequest) -> Split:
-    return _split(request.resource_logs, "scope_logs", "log_records", _is_genai_event)
 
 
 def event_name(record: LogRecord) -> str:
@@ -99,54 +128,9 @@ def event_name(record: LogRecord) -> str:
     return record.event_name or _string(record.attributes, "event.name")
 
 
-def _is_valid_span(span: Any) -> bool:
-    return len(span_id := span.span_id) == 8 and span_id != NO_SPAN
-
-
 def _is_genai_event(record: LogRecord) -> bool:
     name = event_name(record)
-    return name.startswith("gen_ai.") and name != "gen_ai.evaluation.result" and _is_valid_span(record)
-
-
-def _split(resources: Iterable[Any], scopes: str, items: str, is_wanted: Callable[[Any], bool]) -> Split:
-    """Frames each item's bytes by hand, which takes half the time of copying it into a new request."""
-    logs, split = items == "log_records", Split([])
-    found: dict[bytes, tuple[Piece, list[bytes]]] = {}
-    for resource in resources:
-        service = label(_string(resource.resource.attributes, "service.name")) or ""
-        resource_header = _header(resource.resource)
-        in_resource: dict[bytes, list[bytes]] = {}
-        for scope in getattr(resource, scopes):
-            if scope.scope.name == OWN_SCOPE:
-                split.ignored += len(getattr(scope, items))
-                continue
-            in_scope: dict[bytes, list[Any]] = {}
-            for item in getattr(scope, items)[:]:
-                if len(trace_id := item.trace_id) == 16 and trace_id != _NO_TRACE and is_wanted(item):
-                    in_scope.setdefault(trace_id, []).append(item)
-                elif logs:
-                    split.ignored += 1
-                else:
-                    split.invalid += 1
-            scope_header = _header(scope.scope)
-            for trace_id, members in in_scope.items():
-                if trace_id not in found:
-                    found[trace_id] = Piece(trace_id, logs, b"", 0, service, False), []
-                piece = found[trace_id][0]
-                piece.count += len(members)
-                if not logs:
-                    piece.nested = piece.nested or any(map(_PARENT, members))
-                    piece.ended = max(piece.ended, *map(_END, members))
-                chunks = [scope_header]
-                for data in [item.SerializeToString() for item in members]:
-                    chunks += _head(2, len(data)), data
-                in_resource.setdefault(trace_id, [resource_header]).extend(_framed(2, chunks))
-        for trace_id, chunks in in_resource.items():
-            found[trace_id][1].extend(_framed(1, chunks))
-    for piece, chunks in found.values():
-        piece.data = b"".join(chunks)
-        split.pieces.append(piece)
-    return split
+    return name.startswith("gen_ai.") and name != "gen_ai.evaluation.result"
 
 
 def _header(origin: Any) -> bytes:
@@ -172,7 +156,7 @@ def _framed(number: int, chunks: list[bytes]) -> list[bytes]:
 
 @lru_cache(maxsize=8192)
 def _head(number: int, size: int) -> bytes:
-    """The start of a length-delimited protobuf field. Both signals number their envelopes' fields alike."""
+    """The start of a length-delimited protobuf field."""
     head = [number << 3 | 2]
     while size > 127:
         head.append(size & 127 | 128)

@@ -14,16 +14,7 @@ from typing import Any
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from converters.otlp import (
-    DecodeError,
-    Piece,
-    Split,
-    decode_logs,
-    decode_traces,
-    json_encoding,
-    split_logs,
-    split_traces,
-)
+from converters.otlp import DecodeError, Piece, Split, json_encoding, split_request
 
 # For one request: a line, a frame, or a file that is a single request. After decompression.
 MAX_REQUEST_BYTES = 256 * 2**20
@@ -93,15 +84,15 @@ def _splits(path: Path, on_problem: OnProblem) -> Iterator[Split]:
             yield from _json_splits(path, text, on_problem)
             return
         for body in [_bounded(file.read)] if head[:1] == b"\n" else _frames(file):
-            yield _named_logs(body) if "logs" in path.name.lower() else split_traces(decode_traces(body))
+            yield _named_logs(body) if "logs" in path.name.lower() else split_request(body)
 
 
 def _named_logs(body: bytes) -> Split:
     """The name may be `dialogs.pb`. Log records never pass for spans, whose first field is a trace id."""
     with suppress(DecodeError):
-        if (split := split_traces(decode_traces(body))).pieces:
+        if (split := split_request(body)).pieces:
             return split
-    return split_logs(decode_logs(body))
+    return split_request(body, logs=True)
 
 
 def _bounded(read: Callable[[int], Any]) -> Any:
@@ -132,9 +123,11 @@ def _json_splits(path: Path, text: io.TextIOWrapper, on_problem: OnProblem) -> I
                 traces = json_encoding.build(request, ExportTraceServiceRequest)
                 if request and not any(map(_OTLP_KEY.fullmatch, request)):
                     raise json_encoding.Malformed('it has no "resourceSpans" or "resourceLogs"')
-                yield split_traces(traces)
-                yield split_logs(json_encoding.build(request, ExportLogsServiceRequest))
-        except json_encoding.Malformed as error:
+                yield split_request(traces.SerializeToString())
+                yield split_request(
+                    json_encoding.build(request, ExportLogsServiceRequest).SerializeToString(), logs=True
+                )
+        except (json_encoding.Malformed, DecodeError) as error:
             on_problem(f"{where}: not OTLP/JSON: {error}")
 
 

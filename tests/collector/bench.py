@@ -10,7 +10,7 @@ from collector.runtime import Runtime
 from collector.settings import Settings
 from collector.store import pieces, schema, turns
 from collector.store.opening import migrate
-from converters.otlp import decode_logs, decode_traces, split_logs, split_traces
+from converters.otlp import split_request
 
 
 class Bench:
@@ -24,7 +24,7 @@ class Bench:
         self.housekeeping = Housekeeping(self.runtime)
 
     def receive(self, body, *, logs=False, json=False):
-        split = split_logs(decode_logs(body, json=json)) if logs else split_traces(decode_traces(body, json=json))
+        split = split_request(body, logs=logs, json=json)
         due_at = self.now + self.runtime.settings.assembly.settle_seconds
         rows = [pieces.to_row(piece, self.now, due_at) for piece in split.pieces]
         self.store.write(lambda connection: pieces.add(connection, rows))

@@ -11,14 +11,15 @@ from converters.otlp import (
     MAX_HEADER_BYTES,
     OWN_SCOPE,
     DecodeError,
-    decode_logs,
-    decode_traces,
-    split_logs,
-    split_traces,
+    split_request,
 )
 from tests.converters.traces import Trace
 
 TRACE, SPAN = "5B8EFFF798038103D269B633813FC60C", "eee19b7ec3c1b174"
+
+
+def decode_traces(body, **options):
+    return ExportTraceServiceRequest.FromString(split_request(body, **options).protobuf)
 
 
 def document(**span):
@@ -61,7 +62,8 @@ def test_json_agrees_with_the_stock_parser_but_for_ids():
 def test_ids_are_hex_in_links_and_logs_too():
     assert from_json(links=[{"spanId": SPAN}]).links[0].span_id.hex() == SPAN
     body = json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [{"spanId": SPAN}]}]}]}).encode()
-    assert decode_logs(body, json=True).resource_logs[0].scope_logs[0].log_records[0].span_id.hex() == SPAN
+    logs = ExportLogsServiceRequest.FromString(split_request(body, logs=True, json=True).protobuf)
+    assert logs.resource_logs[0].scope_logs[0].log_records[0].span_id.hex() == SPAN
 
 
 def test_half_a_character_does_not_cost_the_batch():
@@ -114,7 +116,7 @@ def test_each_trace_gets_one_piece_with_its_resources():
     request = one.request()
     request.MergeFrom(other.request())
     request.MergeFrom(again.request())
-    first, second = split_traces(request).pieces
+    first, second = split_request(request.SerializeToString()).pieces
     assert [(p.trace_id, p.count, p.service, p.nested) for p in (first, second)] == [
         (one.id, 2, "a", True),
         (other.id, 1, "b", False),
@@ -130,9 +132,9 @@ def test_bad_ids_and_our_own_spans_are_counted():
     own.span()
     request = trace.request()
     request.MergeFrom(own.request())
-    split = split_traces(request)
+    split = split_request(request.SerializeToString())
     assert (split.invalid, split.ignored, [piece.count for piece in split.pieces]) == (2, 1, [1])
-    assert split_traces(decode_traces(json.dumps(document(spanId="not hex")).encode(), json=True)).invalid == 1
+    assert split_request(json.dumps(document(spanId="not hex")).encode(), json=True).invalid == 1
 
 
 def test_only_genai_events_of_a_span_are_kept():
@@ -144,7 +146,8 @@ def test_only_genai_events_of_a_span_are_kept():
         {**ids, "body": {"string_value": "GET /"}},
         {"event_name": "gen_ai.choice"},
     ]
-    split = split_logs(ExportLogsServiceRequest(resource_logs=[{"scope_logs": [{"log_records": records}]}]))
+    request = ExportLogsServiceRequest(resource_logs=[{"scope_logs": [{"log_records": records}]}])
+    split = split_request(request.SerializeToString(), logs=True)
     assert (split.ignored, [(piece.logs, piece.count) for piece in split.pieces]) == (3, [(True, 2)])
 
 
@@ -153,6 +156,6 @@ def test_a_huge_resource_is_not_multiplied():
     trace.span()
     request = trace.request()
     request.resource_spans[0].resource.attributes.add(key="huge").value.string_value = "x" * 10**6
-    [piece] = split_traces(request).pieces
+    [piece] = split_request(request.SerializeToString()).pieces
     assert len(piece.data) < MAX_HEADER_BYTES
     assert [pair.key for pair in decode_traces(piece.data).resource_spans[0].resource.attributes] == ["service.name"]

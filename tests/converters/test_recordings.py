@@ -5,10 +5,10 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from converters.assembly import Options
 from converters.files import turns_of
-from converters.otlp import decode_traces
 from converters.values import decoded
 from tests.converters import recordings
 from tests.converters.traces import told
@@ -169,7 +169,7 @@ def test_a_limit_on_attribute_length_never_makes_a_turn_wrong_in_silence(name, l
 
 
 def cut(data, limit):
-    request = decode_traces(data)
+    request = ExportTraceServiceRequest.FromString(data)
     span = request.resource_spans[0].scope_spans[0].spans[0]
     for pair in (pair for holder in (span, *span.events) for pair in holder.attributes):
         if len(pair.value.string_value) > limit:

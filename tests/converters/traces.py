@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from converters.assembly import Options, assemble
 from converters.files import turns_of
-from converters.otlp import split_traces
+from converters.otlp import split_request
 
 _ids = itertools.count(1)
 WEATHER = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
@@ -100,7 +100,7 @@ class Trace:
         return request
 
     def pieces(self, spans=None):
-        return [(False, piece.data) for piece in split_traces(self.request(spans)).pieces]
+        return [(False, piece.data) for piece in split_request(self.request(spans).SerializeToString()).pieces]
 
     def assemble(self, spans=None, finished=(), **options):
         return next(assemble([(self.pieces(spans), finished)], Options(**options)))

@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from converters.assembly import Options, assemble, resolve
 from converters.conversation import join, with_history
-from converters.otlp import DecodeError, decode_logs, decode_traces, split_logs, split_traces
+from converters.otlp import DecodeError, split_request
 from converters.schema import Turn
 from tests.converters import recordings
 
@@ -43,10 +43,7 @@ def run(data: bytes) -> None:
         convert(damaged(body) if mode < 6 else grafted(body))
         return
     try:
-        is_json = bool(mode & 1)
-        split = (
-            split_logs(decode_logs(body, json=is_json)) if mode & 2 else split_traces(decode_traces(body, json=is_json))
-        )
+        split = split_request(body, logs=bool(mode & 2), json=bool(mode & 1))
     except DecodeError:
         return
     convert([(piece.trace_id, piece.logs, piece.data) for piece in split.pieces])
