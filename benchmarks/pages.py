@@ -19,6 +19,7 @@ from benchmarks.traffic import endless
 from collector.settings import Settings
 from collector.store import agents, schema, tallies, turns
 from collector.store.agents import AgentLabels
+from collector.store.bodies import pack_body
 from collector.store.bulk import write_rows
 from collector.store.database import Store
 from collector.store.packing import pack, unpack
@@ -116,7 +117,7 @@ class Filler:
                 next(message for message in turn.response if message.role == "tool").content[0].status = "failed"
             checks = run_checks(turn)
             stored = [(check, check.model_dump_json().encode()) for check in checks]
-            self._variants[key] = turn, stored, unpack(turns.pack_body(turn, checks))
+            self._variants[key] = turn, stored, unpack(pack_body(turn, checks))
         return self._variants[key]
 
     def _judged(self, failed: bool) -> list[Any]:

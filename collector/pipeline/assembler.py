@@ -4,20 +4,19 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
 
 from sqlalchemy import Connection
 
 from collector.export.metrics import Counted
 from collector.pipeline.labelling import Labeller
-from collector.pipeline.linking import link
+from collector.pipeline.linking import depends_on_others, link
 from collector.pipeline.readiness import Look, TimedRun, fate_of_pieces, look_at, set_aside
-from collector.pipeline.recording import CheckedRun, CheckedTurn, record
+from collector.pipeline.recording import record
 from collector.pipeline.sampling import Sampler
 from collector.reasons import Skip
 from collector.runtime import Runtime
-from collector.store import conversations, leases, notes, pieces, skips, turns
-from collector.store.agents import AgentLabels
+from collector.store import leases, notes, pieces, skips, turns
+from collector.store.bodies import PackedTurn
 from collector.store.database import StoreUnavailable
 from collector.store.leases import Lease
 from collector.store.pieces import StoredPiece
@@ -34,7 +33,7 @@ SUSPECT_AFTER, GIVE_UP_AFTER = 2, 5
 
 @dataclass
 class _Changes:
-    runs: list[CheckedRun] = field(default_factory=list)
+    runs: list[TimedRun] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     remove: list[int] = field(default_factory=list)
@@ -88,12 +87,28 @@ class Assembler:
     ) -> _Changes:
         hopeless = [trace_id for trace_id in loaded if lease.attempts[trace_id] > GIVE_UP_AFTER]
         looks = [set_aside(trace_id, loaded.pop(trace_id), Skip.CONVERSION_ERROR) for trace_id in hopeless]
-        looks += look_at(loaded, pasts, self._options, self._timing, now)
-        link(self._store, lease, looks, self._timing, now)
+        dependent = []
+        for look in look_at(loaded, pasts, self._options, self._timing, now):
+            looks.append(look)
+            for timed in look.runs:
+                if timed.ready and depends_on_others(timed):
+                    dependent.append(timed)
+                elif timed.ready:  # at once, while its turns are still in the processor's cache
+                    self._check(timed)
+        if dependent:
+            link(self._store, lease, looks, self._timing, now)
+        for timed in dependent:
+            if timed.ready:
+                self._check(timed)
         return self._changes(looks, now)
 
+    def _check(self, timed: TimedRun) -> None:
+        keep = bool(self._runtime.suite.criteria)
+        timed.checked = [PackedTurn.of(turn, run_checks(turn), keep=keep) for turn in timed.run.turns]
+        timed.run.turns = []
+
     def _changes(self, looks: Sequence[Look], now: float) -> _Changes:
-        changes, ready = _Changes(), []
+        changes = _Changes()
         for look in looks:
             remove, keep = fate_of_pieces(look, now, self._timing)
             changes.remove += remove
@@ -111,9 +126,9 @@ class Assembler:
                 if run.skip:
                     changes.skipped.append(Skipped(look.trace_id, Skip(run.skip), run.span_id, b"".join(run.footprint)))
                 else:
-                    ready.append(timed)
-        changes.runs = _check(sorted(ready, key=lambda timed: timed.run.turns[0].start_time_unix_nano or 0))
-        checked = [turn for run in changes.runs for turn in run.turns]
+                    changes.runs.append(timed)
+        changes.runs.sort(key=lambda timed: timed.checked[0].started)
+        checked = [turn for run in changes.runs for turn in run.checked]
         capped = self._labeller.capped({turn.labels for turn in checked}, now)
         for turn in checked:
             turn.labels = capped[turn.labels]
@@ -131,20 +146,3 @@ class Assembler:
         counted.skips.update(skips.add(connection, changes.skipped, now=now, seconds=kept_seconds))
         record(connection, self._runtime, self._sampler, changes.runs, counted, now)
         return counted
-
-
-def _check(ready: Sequence[TimedRun]) -> list[CheckedRun]:
-    every = [turn for timed in ready for turn in timed.run.turns]
-    checks = [run_checks(turn) for turn in every]
-    bodies = list(map(turns.pack_body, every, checks))
-    checked = map(CheckedTurn, every, map(AgentLabels.of, every), checks, bodies)
-    return [
-        CheckedRun(
-            list(islice(checked, len(timed.run.turns))),
-            conversations.key_of(timed.run.turns[0]),
-            b"".join(timed.run.footprint),
-            timed.arrived_at,
-            timed.due_at,
-        )
-        for timed in ready
-    ]

@@ -25,15 +25,20 @@ _SLACK_SECONDS = 1
 
 def link(store: Store, lease: Lease, looks: Sequence[Look], timing: Timing, now: float) -> None:
     ready = [(look, timed) for look in looks for timed in look.runs if timed.ready]
-    if not any(timed.run.wants or _builds_on_earlier(timed) for _, timed in ready):
-        return
     with store.read() as connection:
         _wait_for_earlier_batches(connection, lease)
         _hold_back_lone_calls(connection, lease, ready, timing, now)
         _hold_back_successors(connection, lease, looks, timing)
         runs = [timed for _, timed in ready if timed.ready]
         _resolve_notes(connection, looks, [timed for timed in runs if timed.run.wants])
-        _restore_history(connection, [timed.run.turns for timed in runs if timed.run.turns])
+        unchecked = [timed.run.turns for timed in runs if timed.run.turns]
+        lacking = {conversations.key_of(run[0]) for run in unchecked if needs_previous(run[0])}
+        checked = (timed.checked[0] for timed in runs if timed.checked)
+        _restore_history(connection, unchecked + [[one.turn] for one in checked if one.conversation_key in lacking])
+
+
+def depends_on_others(timed: TimedRun) -> bool:
+    return bool(timed.run.wants) or _builds_on_earlier(timed)
 
 
 def _builds_on_earlier(timed: TimedRun) -> bool:

@@ -1,15 +1,19 @@
 """Decides, by arrival time alone, which runs of a trace are ready and what becomes of its pieces. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
 from collector.reasons import Skip
 from collector.settings.model import Assembly as Timing
+from collector.store.bodies import PackedTurn
 from collector.store.packing import unpack
 from collector.store.pieces import StoredPiece
 from collector.store.turns import Past
 from converters.assembly import MAX_TRACE_BYTES, Assembly, Note, Options, Run, assemble
+
+_RAW_SIZE = attrgetter("raw_size")
 
 
 class TimedRun(Struct):
@@ -18,6 +22,8 @@ class TimedRun(Struct):
     due_at: float
     # Due, and not held back for another trace.
     ready: bool
+    # Takes the place of the run's turns once they are final and checked.
+    checked: list[PackedTurn] = []
 
 
 class Look(Struct):
@@ -41,24 +47,26 @@ def look_at(
     options: Options,
     timing: Timing,
     now: float,
-) -> list[Look]:
-    looks, readable = [], {}
+) -> Iterator[Look]:
+    readable = []
     for trace_id, pieces in traces.items():
         if trace_id in pasts and pasts[trace_id].set_aside:
             # The rest of such a trace would make a turn with holes in it.
             late_spans = sum(piece.spans for piece in pieces)
-            looks.append(Look(trace_id, pieces, spent=set(range(len(pieces))), late_spans=late_spans))
-        elif sum([piece.raw_size for piece in pieces]) > MAX_TRACE_BYTES:
-            looks.append(set_aside(trace_id, pieces, Skip.TOO_LARGE))
+            yield Look(trace_id, pieces, spent=set(range(len(pieces))), late_spans=late_spans)
+        elif sum(map(_RAW_SIZE, pieces)) > MAX_TRACE_BYTES:
+            yield set_aside(trace_id, pieces, Skip.TOO_LARGE)
         else:
-            finished = pasts[trace_id].span_ids if trace_id in pasts else ()
-            readable[trace_id] = [(piece.logs, unpack(piece.data)) for piece in pieces], finished
-    for trace_id, found in zip(readable, assemble(readable.values(), options), strict=True):
+            readable.append(trace_id)
+    unpacked = (
+        ([(piece.logs, unpack(piece.data)) for piece in traces[one]], pasts[one].span_ids if one in pasts else ())
+        for one in readable
+    )
+    for trace_id, found in zip(readable, assemble(unpacked, options), strict=True):
         if found.refusal:
-            looks.append(set_aside(trace_id, traces[trace_id], Skip(found.refusal)))
+            yield set_aside(trace_id, traces[trace_id], Skip(found.refusal))
         else:
-            looks.append(_timed(trace_id, traces[trace_id], found, trace_id in pasts, timing, now))
-    return looks
+            yield _timed(trace_id, traces[trace_id], found, trace_id in pasts, timing, now)
 
 
 def _timed(

@@ -4,53 +4,35 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from msgspec import Struct
 from sqlalchemy import Connection
 
 from collector.export.metrics import Counted
 from collector.export.report import is_reported, outbox_rows
 from collector.pipeline.budget import Budget
+from collector.pipeline.readiness import TimedRun
 from collector.pipeline.sampling import NOTHING, Choice, Sampler, draw
 from collector.pipeline.shared_budget import locked_budget
 from collector.runtime import Runtime
 from collector.store import conversations, jobs, outbox, results, tallies, turns
 from collector.store.agents import AgentLabels
-from collector.store.conversations import ConversationState
+from collector.store.bodies import PackedTurn
+from collector.store.conversations import CONVERSATION_ID_LENGTH, ConversationState
 from collector.store.jobs import Job
 from collector.store.packing import clipped
 from collector.store.results import StoredResult
-from collector.store.retention import CONVERSATION_ID_LENGTH
 from collector.store.sequence import new_seqs, time_of
 from collector.store.tallies import Series
-from collector.store.turns import StoredTurn
-from converters.schema import Turn
+from collector.store.turns import NewTurn
 from evaluators.checks import CHECKS
 from evaluators.results import Result
 
 
-class CheckedTurn(Struct):
-    turn: Turn
-    labels: AgentLabels
-    checks: list[Result]
-    body: bytes
-
-
-class CheckedRun(Struct):
-    # The top-level turn comes first.
-    turns: list[CheckedTurn]
-    conversation_key: bytes | None
-    footprint: bytes
-    arrived_at: float
-    due_at: float
-
-
 def record(
-    connection: Connection, runtime: Runtime, sampler: Sampler, runs: Sequence[CheckedRun], counted: Counted, now: float
+    connection: Connection, runtime: Runtime, sampler: Sampler, runs: Sequence[TimedRun], counted: Counted, now: float
 ) -> None:
     if not runs:
         return
-    keys = {run.conversation_key for run in runs if run.conversation_key}
-    known = conversations.lock_open(connection, keys)
+    known = conversations.lock_open(connection, {key for run in runs if (key := run.checked[0].conversation_key)})
     with locked_budget(connection, runtime.settings, now) as budget:
         batch = _Batch(runtime, sampler, budget, known, counted, now)
         for run in runs:
@@ -89,38 +71,38 @@ class _Batch:
         self._now = now
         self._seqs: Iterator[int] = new_seqs(now)
         self.new_conversations: list[ConversationState] = []
-        self.turns: list[tuple[StoredTurn, bytes, bytes]] = []
+        self.turns: list[NewTurn] = []
         self.failed_checks: list[StoredResult] = []
         self.jobs: list[Job] = []
         self.exports: list[dict[str, Any]] = []
 
-    def add(self, run: CheckedRun) -> None:
-        conversation = self._conversation(run.conversation_key, run.turns[0].turn)
+    def add(self, run: TimedRun) -> None:
+        conversation = self._conversation(run.checked[0])
         late = self._now - run.due_at > self._timing.late_after_seconds
         self._counted.waits.append(("checks", self._now - run.arrived_at))
-        for checked in run.turns:
-            turn, seq = checked.turn, next(self._seqs)
-            top_level = checked is run.turns[0]
+        for checked in run.checked:
+            seq, top_level = next(self._seqs), checked is run.checked[0]
             failed = self._count_checks(checked, seq, conversation, late)
-            choice = self._sampler.for_turn(turn, bool(failed), conversation, self._budget)
-            whole = (
-                self._sampler.for_conversation(turn, bool(failed), conversation, self._budget) if top_level else NOTHING
-            )
+            choice = whole = NOTHING
+            if self._runtime.suite.criteria:
+                choice = self._sampler.for_turn(checked.turn, bool(failed), conversation, self._budget)
+                if top_level:
+                    whole = self._sampler.for_conversation(checked.turn, bool(failed), conversation, self._budget)
             if top_level:
                 self._extend(conversation, seq, whole, run.due_at)
             skip = choice.skip if choice.judged else None if whole.judged else choice.skip or whole.skip
             if skip:
                 self._counted.skips[skip] += 1
-            stored = StoredTurn(seq, conversation.seq, checked.labels, late, skip, turn, checked.checks)
-            self.turns.append((stored, run.footprint if top_level else b"", checked.body))
+            footprint = b"".join(run.run.footprint) if top_level else b""
+            self.turns.append(NewTurn(seq, conversation.seq, late, skip, footprint, checked))
             if choice.criteria:
                 job = Job(seq, False, choice.criteria, choice.judged, choice.tokens, run.due_at, exports_checks=True)
                 self.jobs.append(job)
-            elif failed:
-                self.exports += outbox_rows(self._runtime.exports, turn, failed, self._now)
+            elif failed and self._runtime.exports:
+                self.exports += outbox_rows(self._runtime.exports, checked.turn, failed, self._now)
 
-    def _conversation(self, key: bytes | None, turn: Turn) -> ConversationState:
-        part = 0
+    def _conversation(self, turn: PackedTurn) -> ConversationState:
+        key, part = turn.conversation_key, 0
         if key and (known := self._open.get(key)):
             young = self._now - time_of(known.seq) < self._timing.conversation_max_hours * 3600
             if young and known.turn_count < self._timing.conversation_max_turns:
@@ -138,12 +120,12 @@ class _Batch:
         return conversation
 
     def _count_checks(
-        self, checked: CheckedTurn, seq: int, conversation: ConversationState, late: bool
+        self, checked: PackedTurn, seq: int, conversation: ConversationState, late: bool
     ) -> list[tuple[str, Result]]:
         """Returns the checks that did not pass, each with its sample."""
         counted, sample, failed = self._counted, "late" if late else "all", []
         counted.turns[checked.labels] += 1
-        trace_id, level = checked.turn.trace_id or "", checked.checks[0].level
+        trace_id, level = checked.trace_id, checked.checks[0].level
         for check, series in zip(checked.checks, _check_series(checked.labels, level, sample), strict=True):
             counted.add_result(series, check, trace_id, scored=False)
             if not late:

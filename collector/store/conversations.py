@@ -12,6 +12,8 @@ from collector.store.packing import digest, json_text
 from collector.store.schema import conversations
 from converters.schema import Turn
 
+CONVERSATION_ID_LENGTH = 200
+
 
 class ConversationState(Struct):
     """A row of the table, which describes the fields."""

@@ -6,8 +6,9 @@ from sqlalchemy import ColumnElement, Connection, delete, select
 
 from collector.store import retention, schema
 from collector.store.agents import LABEL_LENGTH, OTHER, AgentLabels
+from collector.store.conversations import CONVERSATION_ID_LENGTH
 from collector.store.packing import clipped
-from collector.store.retention import CONVERSATION_ID_LENGTH, ROWS_AT_ONCE
+from collector.store.retention import ROWS_AT_ONCE
 from collector.store.schema import conversations, marks, turns
 from collector.store.turns import load
 from converters.values import label

@@ -11,7 +11,6 @@ from collector.store.turns import count_bytes
 
 # Small enough that ingest never waits long for SQLite's write lock.
 ROWS_AT_ONCE = 250
-CONVERSATION_ID_LENGTH = 200
 
 
 class Removed(NamedTuple):

@@ -3,19 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import orjson
 from msgspec import Struct
-from pydantic import TypeAdapter
-from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, bindparam, false, null, select, union_all, update
 
 from collector.reasons import Skip
 from collector.store.agents import AgentLabels
+from collector.store.bodies import PackedTurn, unpack_body
 from collector.store.bulk import write_rows
 from collector.store.leases import BATCH
-from collector.store.packing import pack, unpack
 from collector.store.schema import skips, state, turn_bodies, turns
 from converters.schema import Turn
 from evaluators.results import Result
@@ -24,7 +20,6 @@ from evaluators.results import Result
 _ROW_BYTES = 600
 _PAGE_BYTES = 4096
 _SPAN_ID_BYTES = 8
-_CHECKS = TypeAdapter(list[Result])
 
 
 class StoredTurn(Struct):
@@ -49,42 +44,42 @@ class Past:
     set_aside: bool = False
 
 
-def pack_body(turn: Turn, checks: list[Result]) -> bytes:
-    return pack(b"%b\n%b" % (_to_json(turn), _to_json(checks)))
+class NewTurn(Struct):
+    seq: int
+    conversation_seq: int
+    late: bool
+    skip: Skip | None
+    footprint: bytes
+    packed: PackedTurn
 
 
-def _to_json(record: object) -> bytes:
-    """orjson is four times as quick here, but takes no integer over 64 bits."""
-    try:
-        return orjson.dumps(record, default=vars)
-    except TypeError:
-        return to_json(record)
-
-
-def add(connection: Connection, new: Sequence[tuple[StoredTurn, bytes, bytes]]) -> int:
-    """Takes each turn with its footprint and packed body, and returns the bytes that they add."""
-    rows: list[dict[str, Any]] = [
-        {
-            "seq": stored.seq,
-            "trace_id": bytes.fromhex(stored.turn.trace_id or ""),
-            "span_id": bytes.fromhex(stored.turn.span_id or ""),
-            "conversation_seq": stored.conversation_seq,
-            "sub_agent": stored.labels.sub_agent,
-            "service": stored.labels.service,
-            "environment": stored.labels.environment,
-            "agent": stored.labels.agent,
-            "checks": "".join([check.label[0] for check in stored.checks]),
-            "late": stored.late,
-            "skip": stored.skip and stored.skip.value,
-            "started_ms": (stored.turn.start_time_unix_nano or 0) // 1_000_000,
-            "size": _on_disk(len(body) + len(footprint)) + _ROW_BYTES,
+def add(connection: Connection, new: Sequence[NewTurn]) -> int:
+    """Returns the bytes that they add."""
+    rows, bodies, total = [], [], 0
+    for one in new:
+        packed = one.packed
+        service, environment, agent, sub_agent = packed.labels
+        total += (size := _on_disk(len(packed.body) + len(one.footprint)) + _ROW_BYTES)
+        row = {
+            "seq": one.seq,
+            "trace_id": bytes.fromhex(packed.trace_id),
+            "span_id": bytes.fromhex(packed.span_id),
+            "conversation_seq": one.conversation_seq,
+            "sub_agent": sub_agent,
+            "service": service,
+            "environment": environment,
+            "agent": agent,
+            "checks": "".join([check.label[0] for check in packed.checks]),
+            "late": one.late,
+            "skip": one.skip and one.skip.value,
+            "started_ms": packed.started // 1_000_000,
+            "size": size,
         }
-        for stored, footprint, body in new
-    ]
+        rows.append(row)
+        bodies.append({"seq": one.seq, "footprint": one.footprint, "data": packed.body})
     write_rows(connection, turns, rows)
-    bodies = [{"seq": stored.seq, "footprint": footprint, "data": body} for stored, footprint, body in new]
     write_rows(connection, turn_bodies, bodies)
-    return sum(row["size"] for row in rows)
+    return total
 
 
 def _on_disk(size: int) -> int:
@@ -136,21 +131,17 @@ def pasts(connection: Connection, token: int) -> dict[bytes, Past]:
 def load(connection: Connection, *where: ColumnElement[bool]) -> list[StoredTurn]:
     """The turns that match, in the order in which they were scored."""
     query = select(turns, turn_bodies.c.data).join(turn_bodies, turn_bodies.c.seq == turns.c.seq).where(*where)
-    stored = []
-    for row in connection.execute(query.order_by(turns.c.seq)).all():
-        turn, checks = unpack(row.data).split(b"\n")
-        stored.append(
-            StoredTurn(
-                row.seq,
-                row.conversation_seq,
-                AgentLabels(row.service, row.environment, row.agent, row.sub_agent),
-                row.late,
-                row.skip and Skip(row.skip),
-                Turn.model_validate_json(turn),
-                _CHECKS.validate_json(checks),
-            )
+    return [
+        StoredTurn(
+            row.seq,
+            row.conversation_seq,
+            AgentLabels(row.service, row.environment, row.agent, row.sub_agent),
+            row.late,
+            row.skip and Skip(row.skip),
+            *unpack_body(row.data),
         )
-    return stored
+        for row in connection.execute(query.order_by(turns.c.seq)).all()
+    ]
 
 
 def of_trace(connection: Connection, trace_id: bytes) -> list[StoredTurn]:
