@@ -99,27 +99,30 @@ class Trace(Struct):
 def load(pieces: Sequence[tuple[bool, bytes]], max_spans: int) -> Trace | None:
     """None if it has too many spans."""
     trace = Trace()
+    spans, has_logs = trace.spans, False
     originals: dict[bytes, Any] = {}
     for index, (logs, data) in enumerate(pieces):
         if logs:
+            has_logs = True
             continue
         for group in ExportTraceServiceRequest.FromString(data).resource_spans[:]:
             resource = attributes(group.resource.attributes[:])
             for scope in group.scope_spans[:]:
-                library = scope.scope.name
-                if len(trace.spans) + len(scope.spans) > max_spans:
+                library, listed = scope.scope.name, scope.spans
+                if len(spans) + len(listed) > max_spans:
                     return None
-                for raw in scope.spans[:]:
-                    span_id, indexes = raw.span_id, [index]
-                    if (twin := trace.spans.get(span_id)) is not None:
-                        indexes = twin.pieces
-                        indexes.append(index)
-                        if _rank(raw) <= _rank(originals[span_id]):
+                for raw in listed[:]:
+                    span = _span(raw, resource, library, index)
+                    if twin := spans.get(span.id):
+                        span.pieces = twin.pieces
+                        span.pieces.append(index)
+                        if _rank(raw) <= _rank(originals[span.id]):
                             continue
-                    trace.id = trace.id or raw.trace_id
-                    originals[span_id] = raw
-                    trace.spans[span_id] = _span(raw, span_id, resource, library, indexes)
-    _add_logs(trace, pieces)
+                    originals[span.id], spans[span.id] = raw, span
+    if originals:
+        trace.id = raw.trace_id
+    if has_logs:
+        _add_logs(trace, pieces)
     return trace
 
 
@@ -129,10 +132,10 @@ def _rank(raw: Any) -> tuple[int, int, bytes]:
     return raw.end_time_unix_nano, len(data), data
 
 
-def _span(raw: Any, span_id: bytes, resource: dict[str, Any], library: str, pieces: list[int]) -> Span:
+def _span(raw: Any, resource: dict[str, Any], library: str, piece: int) -> Span:
     parent_id, found = raw.parent_span_id, attributes(raw.attributes[:])
     span = Span(
-        span_id,
+        raw.span_id,
         parent_id if len(parent_id) == 8 and parent_id != NO_SPAN else b"",
         raw.name,
         # Databases have no unsigned integers.
@@ -141,18 +144,23 @@ def _span(raw: Any, span_id: bytes, resource: dict[str, Any], library: str, piec
         found,
         resource,
         library,
-        pieces,
+        [piece],
         bool(raw.dropped_attributes_count or raw.dropped_events_count),
     )
+    if raw.events or raw.HasField("status") or "error.type" in found:
+        _read_outcome(span, raw)
+    return span
+
+
+def _read_outcome(span: Span, raw: Any) -> None:
     exception: dict[str, Any] = {}
     if events := raw.events:
         _add_events(span, [(event.name, attributes(event.attributes[:])) for event in events[:]])
         exception = next((values for name, values in reversed(span.events) if name == "exception"), {})
-    failed = (raw.HasField("status") and raw.status.code == _ERROR) or bool(found.get("error.type"))
-    if failed or exception:
-        cause = exception.get("exception.type") or found.get("error.type")
-        set_ending(span, failed, cause, exception.get("exception.message") or raw.status.message)
-    return span
+    error_type = span.attributes.get("error.type")
+    if (failed := raw.status.code == _ERROR or bool(error_type)) or exception:
+        message = exception.get("exception.message") or raw.status.message
+        set_ending(span, failed, exception.get("exception.type") or error_type, message)
 
 
 def set_ending(span: Span, failed: bool, cause: Any, message: Any) -> None:

@@ -4,6 +4,7 @@ import re
 from hashlib import blake2b
 from typing import Any
 
+from msgspec.json import encode
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from pydantic_core import from_json, to_json
 
@@ -94,7 +95,7 @@ def is_shallow(value: Any) -> bool:
     if type(value) is not dict and type(value) is not list:
         return True
     try:
-        text = to_json(value)
+        text = encode(value)
         room = 200 - MAX_VALUE_DEPTH
         if len(text) > 2 * MAX_VALUE_DEPTH and text.count(b"[") + text.count(b"{") > MAX_VALUE_DEPTH:
             from_json(b"[" * room + text + b"]" * room)

@@ -94,12 +94,12 @@ def steps_in(messages: list[Message]) -> list[Step]:
     waiting: dict[str | None, deque[Step]] = {}
     turns = TurnCounter()
     for message in messages:
-        role = message.role
+        role, content = message.role, message.content
         turns.opens_turn(role)
-        if role != "tool" and type(message.content) is str:
+        if role != "tool" and type(content) is str:
             continue
         last = None
-        for part in parts_of(message):
+        for part in content if type(content) is list else parts_of(message):
             if type(part) is ToolCall:
                 last = part.tool_call_id
                 step = Step(part, max(turns.number, 0))

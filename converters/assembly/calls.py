@@ -106,7 +106,9 @@ class ModelCall:
     @property
     def tail(self) -> Tail:
         if self._tail is None:
-            spoken, new = messages.read_tail(self.prompt)
+            first = self.spans[0]
+            end = first.dialects[0].last_inputs(first) if self._prompt is None and len(self.spans) == 1 else None
+            spoken, new = messages.read_tail(end or self.prompt)
             self._tail = tail = Tail(spoken)
             for item in new:
                 if type(item) is Result:

@@ -10,7 +10,7 @@ T = TypeVar("T")
 Staged = Generator[None, None, T]
 
 # More than this no longer fit the processor's cache.
-_TOGETHER = 32
+_TOGETHER = 8
 
 
 def in_step(works: Iterable[Staged[T]]) -> Iterator[T]:

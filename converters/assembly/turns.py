@@ -85,7 +85,7 @@ def _is_on_server(scope: Scope, story: Story) -> bool:
         return True
     # A prompt of nothing but results shows that the provider supplies the rest.
     last = story.calls[-1]
-    return bool(last.tail.results) and len(last.prompt) <= len(last.tail.results) + 1 and not last.last_spoken
+    return bool(last.tail.results) and not last.last_spoken and len(last.prompt) <= len(last.tail.results) + 1
 
 
 def _usage(scope: Scope) -> dict[str, int | None]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from converters.content.items import GAP, UNKNOWN, Call, Item, Result, Role, Said
 from converters.content.parts import HIDDEN, RESULT_TYPES, read_call, read_part, read_result
-from converters.values import as_text, decoded, label
+from converters.values import as_text, decoded, label, loads
 
 _ROLES: dict[Any, Role] = {
     **dict.fromkeys(("system", "SystemMessage"), "system"),
@@ -42,6 +42,17 @@ def read_tail(messages: list[Any]) -> tuple[list[Any], list[Item]]:
                 return [message], tail[::-1]
         tail += items[::-1]
     return [], tail[::-1]
+
+
+def from_last_reply(text: str) -> list[Any] | None:
+    """The end of a JSON array of messages. From any brace but a whole message's, the rest is not an array's end."""
+    if (at := text.rfind('"assistant"')) < 0:
+        return None
+    try:
+        found = loads("[" + text[text.rfind("{", 0, at) :])
+    except ValueError:
+        return None
+    return found if found and type(found[0]) is dict and found[0].get("role") == "assistant" else None
 
 
 def find(value: Any, *keys: str) -> list[Any] | None:

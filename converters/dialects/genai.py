@@ -81,6 +81,11 @@ class GenAI:
             return [GAP, *sent] if span.dropped else sent
         return payload(span, "gen_ai.prompt", REQUEST_KEYS)
 
+    def last_inputs(self, span: Span) -> Messages:
+        """The end of `inputs`, from the assistant's last message on, where the history before it need not be parsed."""
+        text = span.attributes.get("gen_ai.input.messages")
+        return messages.from_last_reply(text) if type(text) is str and type(self).inputs is GenAI.inputs else None
+
     def outputs(self, span: Span) -> Messages:
         if "gen_ai.output.messages" in span.attributes:
             found = listed(span, "gen_ai.output.messages")
