@@ -69,9 +69,7 @@ def create_server(ingest: Ingest) -> grpc.aio.Server:
         # Senders then spread over replicas that started after them.
         ("grpc.max_connection_age_ms", 300_000),
     ]
-    import os
 
-    options += eval(os.environ.get("GO", "[]"))
     reader = _Reader(ingest.room)
     handlers = [
         # On the wire a unary call is a stream of one; as a stream it can be refused before it is read.
