@@ -1,6 +1,7 @@
 """Long runs that try to knock the service over. Each prints what it saw, and fails if a promise broke."""
 
 import argparse
+import logging
 import random
 import sqlite3
 import tempfile
@@ -91,9 +92,15 @@ def outage(seconds: int = 600) -> None:
 
 
 def overload(seconds: int = 60) -> None:
+    logging.getLogger("opentelemetry").setLevel(logging.ERROR)
+    for flood_over_grpc in (False, True):
+        _flood(seconds, flood_over_grpc)
+
+
+def _flood(seconds: int, flood_over_grpc: bool) -> None:
     """Senders push as hard as they can, while the stock exporters send one span every little while."""
     with serving() as service, ThreadPoolExecutor(3) as pool:
-        flood = pool.submit(load, service, seconds=seconds, senders=200)
+        flood = pool.submit(load, service, seconds=seconds, senders=200, over_grpc=flood_over_grpc)
 
         def export_meanwhile(exporter: Any) -> list[bool]:
             went = []
@@ -113,13 +120,13 @@ def overload(seconds: int = 60) -> None:
         wait_for(service, len(sent.turns), "turns_total")
         offered = sum(sent.answers.values()) / sent.answers["200"]
         print(
-            f"overload: offered {offered:.1f} times what was taken ({sent.spans / sent.seconds:,.0f} spans/s), answers"
+            f"offered {offered:.1f} times what was taken ({sent.spans / sent.seconds:,.0f} spans/s), answers"
             f" {dict(sent.answers)}, {memory_mb(service.process.pid):.0f} MB at most; stock exporters: {sum(went)} of"
             f" {len(went)} batches accepted,"
             f" {service.metric('requests_total', transport='grpc', outcome='overloaded'):.0f}"
             " gRPC attempts refused on the way"
         )
-        assert set(sent.answers) == {"200", "503"}
+        assert set(sent.answers) == {"200", "UNAVAILABLE" if flood_over_grpc else "503"}
 
 
 def _watch(service: Service, seconds: int, rate: int, measure: Callable[[], float]) -> str:

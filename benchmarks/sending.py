@@ -93,7 +93,9 @@ def _http_post(port: int, headers: dict[str, str]) -> Callable[[Request], str]:
 
 
 def _grpc_post(port: int) -> Callable[[Request], str]:
-    channel = grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.max_reconnect_backoff_ms", 200)])
+    # Channels of one process would otherwise share a connection.
+    options = [("grpc.max_reconnect_backoff_ms", 200), ("grpc.use_local_subchannel_pool", 1)]
+    channel = grpc.insecure_channel(f"127.0.0.1:{port}", options)
 
     def post(one: Request) -> str:
         try:

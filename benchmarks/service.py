@@ -41,7 +41,7 @@ def wait_for(service: Service, count: float, name: str, **labels: str) -> None:
     deadline = time.monotonic() + 600
     while service.metric(name, **labels) < count:
         assert time.monotonic() < deadline, f"{name} never reached {count}"
-        time.sleep(0.5)
+        time.sleep(2)
 
 
 def load(service: Service, shape: str = "usual", *, over_grpc: bool = False, **options: Any) -> Sent:

@@ -21,8 +21,9 @@ class Condition:
     """How the service is doing, as last measured."""
 
     store_up: bool = False
-    # Why new spans are refused, if they are.
-    overload: str | None = None
+    # Overdue or about to be. Between measurements, ingest adds what it accepts.
+    spans_due_soon: int = 0
+    full_of_raw_spans: bool = False
     stopping: bool = False
 
 

@@ -9,11 +9,7 @@ from collector.store import agents, backlog
 from collector.store.agents import AgentLabels
 from collector.store.database import StoreUnavailable
 
-# Alone, about a dozen seconds of work, since ingest takes the worker's CPU. A receiver must
-# instead ride out its workers' absence.
-_BACKLOG_SPANS = {"all": 200_000, "receiver": 10_000_000, "worker": 10_000_000}
-# Closer to the limit, more often: senders are then refused briefly and in turn, not all for long.
-_PERIOD_SECONDS, _CLOSE_PERIOD_SECONDS = 1, 0.5
+_PERIOD_SECONDS = 1
 # The longer measuring takes, the less often: at most a twentieth of the time.
 _REST_FACTOR = 20
 _LONGEST_REST_SECONDS = 15
@@ -22,7 +18,6 @@ _LONGEST_REST_SECONDS = 15
 class Watch:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._most_spans = runtime.settings.ingest.max_backlog_spans or _BACKLOG_SPANS[runtime.settings.role]
         self._listed: set[AgentLabels] = set()
 
     def step(self) -> float:
@@ -35,27 +30,19 @@ class Watch:
             self._set_store_up(False)
             raise
         self._set_store_up(True)
-        runtime.condition.overload = self._overload(measured)
+        runtime.condition.spans_due_soon = measured.spans_due_soon
+        # Retention can make room only by deleting turns, and should not have to delete them all.
+        runtime.condition.full_of_raw_spans = measured.raw_bytes > runtime.settings.retention.max_store_gb * 1e9 / 2
         runtime.metrics.forget(self._listed - listed)
         if runtime.settings.role != "receiver":
             runtime.metrics.introduce(listed)
         self._listed = listed
         self._set_gauges(measured, now)
-        period = _CLOSE_PERIOD_SECONDS if measured.spans_due_soon > self._most_spans / 2 else _PERIOD_SECONDS
-        return min(max(period, _REST_FACTOR * (time.time() - now)), _LONGEST_REST_SECONDS)
+        return min(max(_PERIOD_SECONDS, _REST_FACTOR * (time.time() - now)), _LONGEST_REST_SECONDS)
 
     def _set_store_up(self, up: bool) -> None:
         self._runtime.condition.store_up = up
         self._runtime.metrics.store_up.set(up)
-
-    def _overload(self, measured: backlog.Backlog) -> str | None:
-        settings = self._runtime.settings
-        if measured.spans_due_soon > self._most_spans:
-            return "conversion is behind (ingest.max_backlog_spans)"
-        # Retention can make room only by deleting turns, and should not have to delete them all.
-        if measured.raw_bytes > settings.retention.max_store_gb * 1e9 / 2:
-            return "unconverted spans fill half of the store (retention.max_store_gb)"
-        return None
 
     def _set_gauges(self, measured: backlog.Backlog, now: float) -> None:
         settings, metrics = self._runtime.settings, self._runtime.metrics

@@ -7,6 +7,8 @@ MIB = 1 << 20
 USUAL_BYTES = 4 * MIB
 # Only usual requests may use this part, so that large ones cannot crowd them out.
 _RESERVED_BYTES = 24 * MIB
+# The rest of it is for senders whose turn it is.
+_SHARED_BYTES = 16 * MIB
 # Every field of a request takes at least one of these bytes, and text holds few of them.
 _FIELD_SIGNS = {False: bytes(range(32)), True: b"{[,"}
 MAX_FIELDS = 3_000_000
@@ -33,27 +35,35 @@ class Room:
 class Ticket:
     """One request's share of the room. It pays for bytes received, not announced, so a slow sender holds little."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: Room, *, has_turn: bool) -> None:
         self._room = room
+        self._usual_bytes = _RESERVED_BYTES if has_turn else _SHARED_BYTES
         self._size = 0
+        self._is_large = False
         self.used = False
+
+    def expect(self, size: int) -> None:
+        """A request that is known to be large takes none of the usual ones' room on its way in."""
+        self._room.check_size(size)
+        self._is_large = size > USUAL_BYTES
 
     def grow(self, more: int) -> None:
         self.used = True
         room, size = self._room, self._size + more
         room.check_size(size)
         self.release()
-        if size <= USUAL_BYTES and room.usual + size <= _RESERVED_BYTES:
+        self._is_large = self._is_large or size > USUAL_BYTES
+        if not self._is_large and room.usual + size <= self._usual_bytes:
             room.usual += size
-        elif size > USUAL_BYTES and room.large + size <= room.max_request_bytes:
+        elif self._is_large and room.large + size <= room.max_request_bytes:
             room.large += size
         else:
             raise Refusal(Outcome.OVERLOADED, "too many requests are in flight")
         self._size = size
 
     def release(self) -> None:
-        if self._size <= USUAL_BYTES:
-            self._room.usual -= self._size
-        else:
+        if self._is_large:
             self._room.large -= self._size
+        else:
+            self._room.usual -= self._size
         self._size = 0

@@ -69,7 +69,6 @@ def create_server(ingest: Ingest) -> grpc.aio.Server:
         # Senders then spread over replicas that started after them.
         ("grpc.max_connection_age_ms", 300_000),
     ]
-
     reader = _Reader(ingest.room)
     handlers = [
         # On the wire a unary call is a stream of one; as a stream it can be refused before it is read.
@@ -92,7 +91,7 @@ async def _export(
         (str(value) for key, value in context.invocation_metadata() or () if key == "authorization"), None
     )
     try:
-        with ingest.request("grpc", signal, authorization) as ticket:
+        with ingest.request("grpc", signal, context.peer(), authorization) as ticket:
             return await _accept(ingest, reader, signal, ticket, context)
     except Refusal as refusal:
         trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]

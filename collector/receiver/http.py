@@ -35,7 +35,7 @@ class HttpReceiver:
             status = Refusal(Outcome.UNSUPPORTED, f"POST OTLP to one of {', '.join(_SIGNALS)}").status()
             return _encode(status, json, 405, {"Allow": "POST"}) if signal else _encode(status, json, 404)
         try:
-            with self._ingest.request("http", signal, request.headers.get("authorization")) as ticket:
+            with self._ingest.request("http", signal, request.client, request.headers.get("authorization")) as ticket:
                 encoding = request.headers.get("content-encoding", "").strip().lower()
                 if media_type not in (_JSON, _PROTOBUF):
                     raise Refusal(Outcome.UNSUPPORTED, f"Content-Type must be {_PROTOBUF} or {_JSON}")
@@ -52,7 +52,7 @@ class HttpReceiver:
             return _encode(refusal.status(), json, refusal.codes.http, headers)
 
     async def _read(self, request: Request, ticket: Ticket) -> bytes:
-        self._ingest.room.check_size(int(request.headers.get("content-length", 0)))
+        ticket.expect(int(request.headers.get("content-length", 0)))
         chunks = []
         try:
             async with asyncio.timeout(RECEIVE_SECONDS):

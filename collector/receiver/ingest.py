@@ -6,7 +6,7 @@ import gzip
 import io
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from collector.receiver.admission import MIB, USUAL_BYTES, Room, Ticket, check_density
 from collector.receiver.refusals import Outcome, Refusal
+from collector.receiver.senders import Senders
 from collector.receiver.writer import Rows, Writer
 from collector.runtime import Runtime
 from collector.store import outbox, pieces
@@ -34,6 +35,11 @@ _COMMIT_SECONDS = 7
 _INLINE_JSON_BYTES = MIB // 2
 _LARGE_QUEUE = 32
 _COLLECT_SECONDS = 0.02
+# Alone, about a dozen seconds of work, since ingest takes the worker's CPU. A receiver must
+# instead ride out its workers' absence.
+_BACKLOG_SPANS = {"all": 200_000, "receiver": 10_000_000}
+# How far past that limit a sender still gets its turn.
+_BACKLOG_FOR_TURNS = 1.5
 
 
 class _Prepared(NamedTuple):
@@ -50,21 +56,24 @@ class Ingest:
         self._metrics = runtime.metrics
         self._writer = Writer(runtime.store)
         self.room = Room(runtime.settings.ingest.max_request_mib * MIB)
+        self._most_spans = runtime.settings.ingest.max_backlog_spans or _BACKLOG_SPANS[runtime.settings.role]
+        self._senders = Senders()
         self._large_thread = ThreadPoolExecutor(1, "decode")
         self._large_queued = 0
         self._collection: asyncio.TimerHandle | None = None
 
     @contextmanager
-    def request(self, transport: str, signal: str, authorization: str | None) -> Iterator[Ticket]:
+    def request(self, transport: str, signal: str, sender: Hashable, authorization: str | None) -> Iterator[Ticket]:
         """Whatever goes wrong inside leaves as a Refusal, and is counted."""
-        ticket = Ticket(self.room)
+        has_turn = self._senders.has_turn(sender)
+        ticket = Ticket(self.room, has_turn=has_turn)
         try:
             with _as_refusals():
                 token = self._settings.ingest.token
                 if token and not bears_token(authorization, token):
                     raise Refusal(Outcome.UNAUTHENTICATED, "send the header `Authorization: Bearer` with the token")
-                if signal != "metrics" and (reason := self._runtime.condition.overload):
-                    raise Refusal(Outcome.OVERLOADED, reason)
+                if signal != "metrics":
+                    self._check_backlog(has_turn)
                 yield ticket
         except Refusal as refusal:
             if ticket.used and self._collection is None:
@@ -76,8 +85,17 @@ class Ingest:
             raise
         else:
             self._metrics.requests.labels(transport, signal, Outcome.ACCEPTED).inc()
+            if signal != "metrics":
+                self._senders.served(sender)
         finally:
             ticket.release()
+
+    def _check_backlog(self, has_turn: bool) -> None:
+        condition = self._runtime.condition
+        if condition.spans_due_soon > self._most_spans * (_BACKLOG_FOR_TURNS if has_turn else 1):
+            raise Refusal(Outcome.OVERLOADED, "conversion is behind (ingest.max_backlog_spans)")
+        if condition.full_of_raw_spans:
+            raise Refusal(Outcome.OVERLOADED, "unconverted spans fill half of the store (retention.max_store_gb)")
 
     def _collect(self) -> None:
         """A refused body hangs on its exception's frames, in a cycle, and the collector counts objects, not bytes."""
@@ -99,6 +117,7 @@ class Ingest:
         if signal == "logs":
             self._metrics.logs_received.inc(prepared.kept)
             return ExportLogsServiceResponse()
+        self._runtime.condition.spans_due_soon += prepared.kept
         self._metrics.spans_received.inc(prepared.kept)
         response = ExportTraceServiceResponse()
         if prepared.ignored:

@@ -153,6 +153,16 @@ def test_overload_is_a_retryable_refusal_until_the_backlog_is_worked_off(tmp_pat
             eventually(lambda: receiver.post(request(turn())).status_code == 200)
 
 
+def test_past_the_backlog_limit_each_sender_still_gets_a_turn(tmp_path):
+    with Service(tmp_path, role="receiver", ingest={"max_backlog_spans": 20}) as receiver:
+        receiver.send(request(*(turn() for _ in range(6))))
+        assert receiver.post(request(turn())).status_code == 503
+        assert export(receiver, request(turn())) == b""
+        eventually(lambda: receiver.post(request(turn())).status_code == 200)
+        assert grpc_refusal(receiver, request(turn())).code() is grpc.StatusCode.UNAVAILABLE
+        assert receiver.metric("spans_received_total") == 32
+
+
 def test_tls_and_tokens_on_both_transports(tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
