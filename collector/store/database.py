@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _CONFLICT_ATTEMPTS = 8
 _DEADLOCK = "40P01"
-_WRITER_CACHE_KIB = 16 * 1024
+_WRITER_CACHE_KIB = 6 * 1024
 _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     # An acknowledgement must survive a power cut.

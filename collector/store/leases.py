@@ -11,7 +11,7 @@ from collector.store.schema import leases, pieces
 
 LEASE_SECONDS = 30
 # Larger batches cost less CPU, but hold SQLite's write lock, and so acknowledgements, for longer.
-BATCH_PIECES = 192
+BATCH_PIECES = 512
 BATCH_BYTES = 8 << 20
 
 

@@ -15,7 +15,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(compression_params=_FOR_PROSE).compress
-        self.compress_quickly = zstandard.ZstdCompressor(level=-4).compress
+        self.compress_quickly = zstandard.ZstdCompressor(level=-1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -27,7 +27,7 @@ def pack(data: bytes) -> bytes:
 
 
 def pack_quickly(data: bytes) -> bytes:
-    """For what is kept only seconds: half as large again, in half the time there and back."""
+    """For what is kept only seconds: a third larger, in half the time there and back."""
     return _codecs.compress_quickly(data)
 
 

@@ -51,6 +51,15 @@ class Split(Struct):
 
 def split_request(body: bytes, *, logs: bool = False, json: bool = False) -> Split:
     """Raises DecodeError."""
+    split, found = _sort_by_trace(body, logs, json)
+    # Only now that the parsed request is freed, since each is a copy of the whole.
+    for piece, chunks in found.values():
+        piece.data = b"".join(chunks)
+        split.pieces.append(piece)
+    return split
+
+
+def _sort_by_trace(body: bytes, logs: bool, json: bool) -> tuple[Split, dict[bytes, tuple[Piece, list[bytes]]]]:
     request, protobuf = _decode(body, ExportLogsServiceRequest if logs else ExportTraceServiceRequest, json)
     resources, scopes, items = _LOG_FIELDS if logs else _SPAN_FIELDS
     _check_count(getattr(request, resources), scopes, items)
@@ -89,10 +98,7 @@ def split_request(body: bytes, *, logs: bool = False, json: bool = False) -> Spl
                 in_resource.setdefault(trace_id, [resource_header]).extend(_framed(2, chunks))
         for trace_id, chunks in in_resource.items():
             found[trace_id][1].extend(_framed(1, chunks))
-    for piece, chunks in found.values():
-        piece.data = b"".join(chunks)
-        split.pieces.append(piece)
-    return split
+    return split, found
 
 
 def _check_count(resources: Any, scopes: str, items: str) -> None:
