@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from converters.otlp import NO_SPAN, event_name
@@ -106,7 +108,7 @@ def load(pieces: Sequence[tuple[bool, bytes]], max_spans: int) -> Trace | None:
             has_logs = True
             continue
         for group in ExportTraceServiceRequest.FromString(data).resource_spans[:]:
-            resource = attributes(group.resource.attributes[:])
+            resource = _resource(group.resource.SerializeToString())
             for scope in group.scope_spans[:]:
                 library, listed = scope.scope.name, scope.spans
                 if len(spans) + len(listed) > max_spans:
@@ -124,6 +126,12 @@ def load(pieces: Sequence[tuple[bool, bytes]], max_spans: int) -> Trace | None:
     if has_logs:
         _add_logs(trace, pieces)
     return trace
+
+
+@lru_cache(maxsize=128)
+def _resource(data: bytes) -> dict[str, Any]:
+    """A process sends the same one with every span. Shared, so never changed."""
+    return attributes(Resource.FromString(data).attributes[:])
 
 
 def _rank(raw: Any) -> tuple[int, int, bytes]:
@@ -147,7 +155,7 @@ def _span(raw: Any, resource: dict[str, Any], library: str, piece: int) -> Span:
         [piece],
         bool(raw.dropped_attributes_count or raw.dropped_events_count),
     )
-    if raw.events or raw.HasField("status") or "error.type" in found:
+    if raw.events or (raw.HasField("status") and raw.status.code == _ERROR) or "error.type" in found:
         _read_outcome(span, raw)
     return span
 

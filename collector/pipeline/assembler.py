@@ -26,7 +26,8 @@ from collector.trouble import report_bug
 from converters.assembly import Note
 from evaluators.checks import run_checks
 
-_POLL_SECONDS = 0.2
+# Sooner while there is work, since a smaller batch holds up acknowledgements for less time.
+_IDLE_SECONDS, _BUSY_SECONDS = 0.2, 0.1
 # Claims that ended without a result: from the first number a trace is tried alone, past the second it is set aside.
 SUSPECT_AFTER, GIVE_UP_AFTER = 2, 5
 
@@ -58,7 +59,7 @@ class Assembler:
             lambda connection: leases.claim(connection, time.time(), suspect_after=SUSPECT_AFTER)
         )
         if lease is None:
-            return _POLL_SECONDS
+            return _IDLE_SECONDS
         try:
             self._process(lease)
         except StoreUnavailable:
@@ -68,7 +69,7 @@ class Assembler:
             attempts = SUSPECT_AFTER if len(lease.attempts) > 1 else GIVE_UP_AFTER
             self._store.write(lambda connection: leases.give_back(connection, lease, attempts=attempts))
         self._lease = None
-        return 0 if lease.more_due else _POLL_SECONDS
+        return 0 if lease.more_due else _BUSY_SECONDS
 
     def _process(self, lease: Lease) -> None:
         # Taken first: a piece that arrives after the load must not find its run already declared quiet.

@@ -58,15 +58,16 @@ def look_at(
             yield set_aside(trace_id, pieces, Skip.TOO_LARGE)
         else:
             readable.append(trace_id)
-    unpacked = (
-        ([(piece.logs, unpack(piece.data)) for piece in traces[one]], pasts[one].span_ids if one in pasts else ())
-        for one in readable
-    )
+    unpacked = ((map(_unpacked, traces[one]), pasts[one].span_ids if one in pasts else ()) for one in readable)
     for trace_id, found in zip(readable, assemble(unpacked, options), strict=True):
         if found.refusal:
             yield set_aside(trace_id, traces[trace_id], Skip(found.refusal))
         else:
             yield _timed(trace_id, traces[trace_id], found, trace_id in pasts, timing, now)
+
+
+def _unpacked(piece: StoredPiece) -> tuple[bool, bytes]:
+    return piece.logs, unpack(piece.data)
 
 
 def _timed(

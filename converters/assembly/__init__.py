@@ -1,7 +1,7 @@
 """Turns one trace's pieces into runs, each with its turns and with how long to wait for more of it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ from converters.spans import Span, Trace
 __all__ = ["MAX_TRACE_BYTES", "Assembly", "Note", "Options", "Run", "assemble", "resolve"]
 
 # Each is whether it holds log records, and a serialised request.
-Pieces = Sequence[tuple[bool, bytes]]
+Pieces = Iterable[tuple[bool, bytes]]
 
 MAX_TRACE_BYTES = 64 * 2**20
 MAX_TRACE_SPANS = 100_000
@@ -43,16 +43,9 @@ def assemble(traces: Iterable[tuple[Pieces, Collection[bytes]]], options: Option
 
 
 def _assemble(pieces: Pieces, finished: frozenset[bytes], options: Options) -> Staged[Assembly]:
-    size, worth_parsing = 0, bool(finished)
-    for logs, data in pieces:
-        if (size := size + len(data)) > MAX_TRACE_BYTES:
-            return Assembly(refusal="too_large")
-        worth_parsing = worth_parsing or logs or may_hold_genai(data)
-    if not worth_parsing:
-        return Assembly()
-    trace = spans.load(pieces, MAX_TRACE_SPANS)
-    if trace is None:
-        return Assembly(refusal="too_large")
+    trace = _load(list(pieces), finished)
+    if isinstance(trace, Assembly):
+        return trace
     yield
     found = Assembly(has_genai=classify(trace.spans.values()))
     forest = grow(trace.spans, finished)
@@ -84,6 +77,18 @@ def _assemble(pieces: Pieces, finished: frozenset[bytes], options: Options) -> S
     if trace.orphan_logs and not finished.issuperset(trace.orphan_logs):
         found.orphan_logs = found.has_genai = True
     return found
+
+
+def _load(pieces: list[tuple[bool, bytes]], finished: frozenset[bytes]) -> Trace | Assembly:
+    """The spans, or the outcome if there is nothing more to do."""
+    size, worth_parsing = 0, bool(finished)
+    for logs, data in pieces:
+        if (size := size + len(data)) > MAX_TRACE_BYTES:
+            return Assembly(refusal="too_large")
+        worth_parsing = worth_parsing or logs or may_hold_genai(data)
+    if not worth_parsing:
+        return Assembly()
+    return spans.load(pieces, MAX_TRACE_SPANS) or Assembly(refusal="too_large")
 
 
 def _count_late(late: list[Span], trace: Trace, finished: frozenset[bytes]) -> dict[int, int]:

@@ -136,7 +136,7 @@ def test_a_trace_that_crashes_the_converter_is_set_aside_alone(bench, monkeypatc
     real = readiness.assemble
 
     def crashing(traces, options):
-        traces = list(traces)
+        traces = [(list(pieces), finished) for pieces, finished in traces]
         if any(b"poison" in data for pieces, _ in traces for _, data in pieces):
             raise KeyError("the customer's secret")
         return real(traces, options)
