@@ -3,11 +3,8 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
-
-
-def _is_none(value: object) -> bool:
-    return value is None
+from msgspec import Struct, convert, to_builtins
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
 
 class Missing(StrEnum):
@@ -24,33 +21,36 @@ class Missing(StrEnum):
     TOOL_DEFINITIONS = "tool_definitions"
 
 
-class Text(BaseModel):
-    type: Literal["text"] = "text"
+class _Part(Struct, omit_defaults=True):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Text(_Part, tag="text"):
     text: str
 
 
-class ToolCall(BaseModel):
-    type: Literal["tool_call"] = "tool_call"
+class ToolCall(_Part, tag="tool_call"):
     tool_call_id: str
     name: str
     # An object; the raw text where the model wrote invalid JSON; null where it was not recorded.
-    arguments: Any = None
+    arguments: Any
     # Run by the provider or the framework (web search, retrieval, a hand-off), so no definition is expected.
-    hosted: bool = Field(default=False, exclude_if=lambda hosted: not hosted)
+    hosted: bool = False
 
 
-class ToolResult(BaseModel):
-    type: Literal["tool_result"] = "tool_result"
-    tool_result: Any = None
-    status: Literal["failed", "denied"] | None = Field(default=None, exclude_if=_is_none)
+class ToolResult(_Part, tag="tool_result"):
+    tool_result: Any
+    status: Literal["failed", "denied"] | None = None
 
 
-Part = Annotated[Text | ToolCall | ToolResult, Field(discriminator="type")]
+Part = Text | ToolCall | ToolResult
 
 
-class Message(BaseModel):
+class Message(Struct, kw_only=True, omit_defaults=True):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    tool_call_id: str | None = Field(default=None, exclude_if=_is_none)
+    tool_call_id: str | None = None
     content: str | list[Part]
 
     @property
@@ -58,6 +58,16 @@ class Message(BaseModel):
         if isinstance(self.content, str):
             return self.content
         return "\n".join(part.text for part in self.content if type(part) is Text)
+
+
+def _as_messages(value: object) -> list[Message]:
+    if type(value) is list and {Message}.issuperset(map(type, value)):
+        return value.copy()
+    return convert(value, list[Message])
+
+
+# Messages are structs because a turn has many, and a pydantic model takes several times as long to make.
+Messages = Annotated[list[Message], PlainValidator(_as_messages), PlainSerializer(lambda value: to_builtins(value))]
 
 
 class ToolDefinition(BaseModel):
@@ -106,12 +116,12 @@ class Turn(Record):
     response_id: str | None = None
     # The provider keeps the earlier turns, so the telemetry does not repeat them.
     history_on_server: bool = Field(default=False, exclude_if=lambda on_server: not on_server)
-    query: list[Message]
-    response: list[Message]
+    query: Messages
+    response: Messages
 
 
 class Conversation(Record):
     """The top-level turns that share a service, environment and conversation id. Trace and span are the last's."""
 
     turn_ids: list[str] = Field(default_factory=list)
-    messages: list[Message]
+    messages: Messages

@@ -57,10 +57,11 @@ def as_text(value: Any) -> str:
 
 def label(value: Any) -> str | None:
     """A name or an id that is fit for a database column: short, and without NUL."""
-    if type(value) is not str or not value:
+    if type(value) is not str:
         return str(value) if type(value) is int else None
-    text: str = value if len(value) <= MAX_LABEL_LENGTH else value[: MAX_LABEL_LENGTH - 24] + digest(value)
-    return text.replace("\0", "\ufffd")
+    if len(value) > MAX_LABEL_LENGTH:
+        value = value[: MAX_LABEL_LENGTH - 24] + digest(value)
+    return value.replace("\0", "\ufffd") or None
 
 
 def count(value: Any) -> int | None:

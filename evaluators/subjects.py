@@ -114,7 +114,7 @@ def steps_in(messages: list[Message]) -> list[Step]:
                 if queue := waiting.get(call_id):
                     queue.popleft().result = part
                 else:
-                    steps.append(Step(ToolCall(tool_call_id=call_id, name=UNNAMED), max(turns.number, 0), part))
+                    steps.append(Step(ToolCall(call_id, UNNAMED, None), max(turns.number, 0), part))
     return steps
 
 

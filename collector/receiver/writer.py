@@ -1,8 +1,10 @@
 """Commits concurrent requests together, so that they share one sync of the disk."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Any
 
 from sqlalchemy import Connection
@@ -20,35 +22,31 @@ class Rows:
 class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._thread = ThreadPoolExecutor(1, "ingest")
+        self._queue: SimpleQueue[asyncio.Future[None]] = SimpleQueue()
+        # Apart from the queue, so that a request that gives up takes its rows with it.
         self._waiting: dict[asyncio.Future[None], Rows] = {}
-        self._flusher: asyncio.Task[None] | None = None
+        threading.Thread(target=self._run, name="ingest", daemon=True).start()
 
     async def commit(self, rows: Rows) -> None:
         done = asyncio.get_running_loop().create_future()
         self._waiting[done] = rows
-        if self._flusher is None or self._flusher.done():
-            self._flusher = asyncio.create_task(self._flush())
+        self._queue.put(done)
         try:
             await done
         finally:
             self._waiting.pop(done, None)
 
-    async def _flush(self) -> None:
-        while self._waiting:
-            group, self._waiting = self._waiting, {}
+    def _run(self) -> None:
+        while True:
+            group = [self._queue.get()]
+            group += [self._queue.get() for _ in range(self._queue.qsize())]
             error = None
             try:
-                await asyncio.get_running_loop().run_in_executor(self._thread, self._write, list(group.values()))
+                self._write([rows for done in group if (rows := self._waiting.pop(done, None))])
             except Exception as caught:
                 error = caught
-            for done in group:
-                if done.cancelled():
-                    continue
-                if error:
-                    done.set_exception(error)
-                else:
-                    done.set_result(None)
+            with suppress(RuntimeError):  # the loop has closed
+                group[0].get_loop().call_soon_threadsafe(_answer, group, error)
 
     def _write(self, group: list[Rows]) -> None:
         def add(connection: Connection) -> None:
@@ -56,3 +54,13 @@ class Writer:
             outbox.add(connection, [row for rows in group for row in rows.forwards])
 
         self._store.write(add)
+
+
+def _answer(group: list[asyncio.Future[None]], error: Exception | None) -> None:
+    for done in group:
+        if done.cancelled():
+            continue
+        if error:
+            done.set_exception(error)
+        else:
+            done.set_result(None)

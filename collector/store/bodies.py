@@ -1,9 +1,8 @@
 """A turn and its checks as the store keeps them: two lines of JSON, compressed."""
 
-import orjson
 from msgspec import Struct
+from msgspec.json import Encoder
 from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from collector.store import conversations
 from collector.store.agents import AgentLabels
@@ -11,6 +10,8 @@ from collector.store.packing import pack, unpack
 from converters.schema import Turn
 from evaluators.results import Result
 
+# Several times as quick as pydantic's own encoder.
+_to_json = Encoder(enc_hook=vars).encode
 _CHECKS = TypeAdapter(list[Result])
 
 
@@ -56,11 +57,3 @@ def pack_body(turn: Turn, checks: list[Result]) -> bytes:
 def unpack_body(body: bytes) -> tuple[Turn, list[Result]]:
     turn, checks = unpack(body).split(b"\n")
     return Turn.model_validate_json(turn), _CHECKS.validate_json(checks)
-
-
-def _to_json(record: object) -> bytes:
-    """orjson is four times as quick here, but takes no integer over 64 bits."""
-    try:
-        return orjson.dumps(record, default=vars)
-    except TypeError:
-        return to_json(record)

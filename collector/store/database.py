@@ -26,7 +26,7 @@ _SQLITE_PRAGMAS = (
     "synchronous = FULL",
     # An index page that many commits change is then copied to the file once.
     "wal_autocheckpoint = 3000",
-    "journal_size_limit = 16777216",
+    "journal_size_limit = 33554432",
     # Some builds zero every freed page; `erase` rewrites the file instead.
     "secure_delete = OFF",
 )

@@ -1,10 +1,8 @@
 """Writes transcript entries in the shape of canonical messages."""
 
-from typing import Any
-
 from converters.assembly.pairing import Entry
 from converters.content.items import UNKNOWN, Call, Result, Said
-from converters.schema import Missing
+from converters.schema import Message, Missing, Part, Text, ToolCall, ToolResult
 from converters.values import is_shallow
 
 _TEXT_OF = {
@@ -15,13 +13,14 @@ _TEXT_OF = {
 }
 
 
-def render(entries: list[Entry], id_prefix: str, cut_at: int) -> tuple[list[dict[str, Any]], set[Missing]]:
+def render(entries: list[Entry], id_prefix: str, cut_at: int) -> tuple[list[Message], set[Missing]]:
     """The messages, and what in them was cut at `cut_at` characters or is nested too deeply to keep.
 
     The calls of one step share a message with the text before them, and their results follow it.
     """
-    messages: list[dict[str, Any]] = []
-    results: list[dict[str, Any]] = []
+    messages: list[Message] = []
+    results: list[Message] = []
+    parts: list[Part] = []
     lost: set[Missing] = set()
     ids: set[str] = set()
     previous: Entry | None = None
@@ -33,7 +32,7 @@ def render(entries: list[Entry], id_prefix: str, cut_at: int) -> tuple[list[dict
         if isinstance(entry, Said):
             # Only an empty answer is worth a message.
             if entry.text or (entry.text == "" and entry is entries[-1]):
-                messages.append({"role": entry.role, "content": entry.text})
+                messages.append(Message(role=entry.role, content=entry.text))
                 if cut_at and len(entry.text) == cut_at:
                     lost.add(_TEXT_OF[entry.role])
         elif isinstance(entry, Result):
@@ -44,27 +43,26 @@ def render(entries: list[Entry], id_prefix: str, cut_at: int) -> tuple[list[dict
                 call_id = f"{call_id}_{len(ids)}"
             ids.add(call_id)
             if type(previous) is Said and previous.role == "assistant" and previous.text:
-                messages[-1]["content"] = [{"type": "text", "text": previous.text}]
+                messages[-1].content = parts = [Text(previous.text)]
             elif not joins_calls:
-                messages.append({"role": "assistant", "content": []})
-            messages[-1]["content"].append(_call(entry, call_id, cut_at, lost))
+                messages.append(Message(role="assistant", content=(parts := [])))
+            parts.append(_call(entry, call_id, cut_at, lost))
             if entry.result is not None:
                 results.append(_result(entry.result, call_id, cut_at, lost))
         previous = entry
     return messages + results, lost
 
 
-def _call(call: Call, call_id: str, cut_at: int, lost: set[Missing]) -> dict[str, Any]:
+def _call(call: Call, call_id: str, cut_at: int, lost: set[Missing]) -> ToolCall:
     arguments = None if call.arguments is UNKNOWN else call.arguments
     # Arguments that were cut would pass for invalid JSON from the model.
     if (type(arguments) is str and len(arguments) == cut_at > 0) or not is_shallow(arguments):
         arguments = None
         lost.add(Missing.TOOL_ARGUMENTS)
-    part = {"type": "tool_call", "tool_call_id": call_id, "name": call.name, "arguments": arguments}
-    return part | {"hosted": True} if call.hosted else part
+    return ToolCall(call_id, call.name, arguments, call.hosted)
 
 
-def _result(result: Result, call_id: str, cut_at: int, lost: set[Missing]) -> dict[str, Any]:
+def _result(result: Result, call_id: str, cut_at: int, lost: set[Missing]) -> Message:
     value = None if result.value is UNKNOWN else result.value
     if type(value) is str:
         if len(value) == cut_at > 0:
@@ -72,5 +70,5 @@ def _result(result: Result, call_id: str, cut_at: int, lost: set[Missing]) -> di
     elif not is_shallow(value):
         value = None
         lost.add(Missing.TOOL_RESULTS)
-    part = {"type": "tool_result", "tool_result": value, "status": None if result.status == "ok" else result.status}
-    return {"role": "tool", "tool_call_id": call_id, "content": [part]}
+    part = ToolResult(value, None if result.status == "ok" else result.status)
+    return Message(role="tool", tool_call_id=call_id, content=[part])

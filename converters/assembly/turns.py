@@ -1,6 +1,6 @@
 """Writes a finished story as a canonical turn."""
 
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from converters.assembly import labels
 from converters.assembly.calls import ask, usage_of
@@ -17,7 +17,7 @@ from converters.spans import Span
 from converters.values import label
 
 _START, _END, _CUT_AT = attrgetter("start"), attrgetter("end"), attrgetter("cut_at")
-_ROLE = itemgetter("role")
+_ROLE = attrgetter("role")
 _OF_THE_REQUEST = (Missing.SYSTEM_PROMPT, Missing.USER_MESSAGE)
 
 
@@ -31,8 +31,8 @@ def _primary_heads(scope: Scope) -> list[Span]:
 
 
 def write(scope: Scope, story: Story, trace_id: str, parent: Turn | None, options: Options) -> Staged[Turn]:
-    top, spans, missing = anchor(scope), labels.sources(scope), story.missing
-    own = _primary_heads(scope) or scope.members
+    spans, missing, heads = labels.sources(scope), story.missing, _primary_heads(scope)
+    top, own = heads[0] if heads else anchor(scope), heads or scope.members
     # A remote agent has a client's span above its own.
     home = own[-1] if scope.heads and not scope.handed_off else top
     model_spans = story.calls[-1].spans if story.calls else scope.heads
@@ -95,6 +95,6 @@ def _usage(scope: Scope) -> dict[str, int | None]:
         counts = [usage_of(scope.heads)] if not scope.children else [(None, None)]
     read, written = zip(*counts, strict=True)
     return {
-        "input_tokens": None if None in read else sum(filter(None, read)),
-        "output_tokens": None if None in written else sum(filter(None, written)),
+        "input_tokens": None if None in read else sum(read),
+        "output_tokens": None if None in written else sum(written),
     }

@@ -13,7 +13,6 @@ _ROLES: dict[Any, Role] = {
     **dict.fromkeys(("assistant", "ai", "model", "agent", "chatbot", "AIMessage", "AIMessageChunk"), "assistant"),
 }
 _TOOL_ROLES = ("tool", "function", "ToolMessage")
-_PLAIN_CALL, _PLAIN_RESULT = {"type", "id", "name", "arguments"}, {"type", "id", "response"}
 
 
 def read(messages: list[Any], role: Role) -> list[Item]:
@@ -21,7 +20,7 @@ def read(messages: list[Any], role: Role) -> list[Item]:
     items: list[Item] = []
     for message in messages:
         try:
-            if item := _read_common(message):
+            if type(message) is dict and "parts" in message and (item := _read_common(message)):
                 items.append(item)
             else:
                 _read(message, role, items)
@@ -132,24 +131,23 @@ def _read(message: Any, default: Role, items: list[Item]) -> None:
         items.append(Said(role, None if content is UNKNOWN or not content else ""))
 
 
-def _read_common(message: Any) -> Item | None:
+def _read_common(message: dict[str, Any]) -> Item | None:
     """Most messages are one part in the conventions' form, and need no search for their shape."""
-    if type(message) is not dict or type(parts := message.get("parts")) is not list or len(parts) != 1:
-        return None
-    if type(part := parts[0]) is not dict:
-        return None
-    kind = part.get("type")
-    if kind == "text":
-        role, text = _ROLES.get(message.get("role")), part.get("content")
-        return Said(role, text) if role and type(text) is str and text not in HIDDEN else None
-    if kind == "tool_call":
-        if part.keys() == _PLAIN_CALL and type(arguments := part["arguments"]) is dict:
-            return Call(label(part["id"]), label(part["name"]) or "", arguments)
-        return None if "content" in part else read_call(part)
-    if kind == "tool_call_response" and "response" in part:
-        if part.keys() == _PLAIN_RESULT and type(text := part["response"]) is str and text not in HIDDEN:
-            return Result(label(part["id"]), None, text)
-        return read_result(part, part["response"])
+    try:
+        [part] = parts = message["parts"]
+        kind = part["type"] if type(parts) is list else None
+        if kind == "text" and type(text := part["content"]) is str and text not in HIDDEN:
+            return Said(_ROLES[message["role"]], text)
+        if kind == "tool_call" and "content" not in part:
+            if len(part) == 4 and type(arguments := part["arguments"]) is dict:
+                return Call(label(part["id"]), label(part["name"]) or "", arguments)
+            return read_call(part)
+        if kind == "tool_call_response":
+            if type(text := part["response"]) is str and len(part) == 3 and text not in HIDDEN:
+                return Result(label(part["id"]), None, text)
+            return read_result(part, text)
+    except (LookupError, TypeError, ValueError):
+        pass
     return None
 
 

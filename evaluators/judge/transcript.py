@@ -13,6 +13,8 @@ from enum import IntEnum
 from itertools import takewhile
 from typing import Any
 
+from msgspec.structs import astuple
+
 from converters.schema import Message, Missing, Text, ToolCall, Turn
 from evaluators.judge.redaction import Rule, redact
 from evaluators.rubric import Rubric
@@ -267,6 +269,6 @@ def estimate_size(subject: Subject, reads: tuple[str, ...]) -> int:
         if isinstance(message.content, str):
             payloads.append(message.content)
         else:
-            payloads += [list(vars(part).values())[1:] for part in message.content]
+            payloads += map(astuple, message.content)
         size += 8
     return size + len(as_json(payloads))

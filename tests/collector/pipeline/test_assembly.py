@@ -176,13 +176,13 @@ def test_an_outage_does_not_count_against_a_trace(bench, monkeypatch):
 def test_a_worker_whose_lease_was_taken_over_writes_nothing(make_bench, monkeypatch):
     slow, other = make_bench(), make_bench()
     other.receive(request(turn()))
-    real = assembler.link
+    real = assembler.look_at
 
     def stall(*arguments):
-        monkeypatch.setattr(assembler, "link", real)
+        monkeypatch.setattr(assembler, "look_at", real)
         other.after(leases.LEASE_SECONDS + 1)
 
-    monkeypatch.setattr(assembler, "link", stall)
+    monkeypatch.setattr(assembler, "look_at", stall)
     other.now += 6
     slow.assembler.step()
     assert (len(other.turns()), other.metric("turns_total"), slow.metric("turns_total")) == (1, 1, 0)

@@ -176,8 +176,16 @@ def test_another_datasets_status_column_says_nothing_about_the_run():
         tool_definitions_complete=st.booleans(),
         query=st.just([]),
         response=st.lists(
-            st.builds(Message, role=st.just("assistant"), content=st.text() | st.lists(st.builds(ToolCall), max_size=2))
-            | st.builds(Message, role=st.just("tool"), content=st.lists(st.builds(ToolResult), max_size=1))
+            st.builds(
+                Message,
+                role=st.just("assistant"),
+                content=st.text() | st.lists(st.builds(ToolCall, arguments=st.none()), max_size=2),
+            )
+            | st.builds(
+                Message,
+                role=st.just("tool"),
+                content=st.lists(st.builds(ToolResult, tool_result=st.none()), max_size=1),
+            )
         ),
     )
 )
