@@ -5,11 +5,12 @@ import secrets
 from collections.abc import Iterator
 
 _COUNTER_BITS = 21
+_LAST_MILLISECOND = 2 ** (63 - _COUNTER_BITS) - 1
 
 
 def seq_at(time: float) -> int:
-    """The lowest number of that millisecond."""
-    return int(time * 1000) << _COUNTER_BITS
+    """The lowest number of that millisecond. Times that no row can have are clamped to fit the column."""
+    return int(min(max(time * 1000, 0), _LAST_MILLISECOND)) << _COUNTER_BITS
 
 
 def time_of(seq: int) -> float:

@@ -1,6 +1,8 @@
 import secrets
 from unittest.mock import Mock
 
+import pytest
+
 from collector.store import backlog, outbox, retention, schema
 from tests.spans import request, span, turn
 
@@ -44,9 +46,10 @@ def test_reviewed_turns_and_conversations_are_kept(bench):
     assert [row.conversation_id for row in bench.rows(schema.conversations)] == ["b"]
 
 
-def test_the_cap_deletes_the_oldest_and_no_more_than_needed(make_bench, monkeypatch):
+@pytest.mark.parametrize("days", [14, 999_999])
+def test_the_cap_deletes_the_oldest_and_no_more_than_needed(make_bench, monkeypatch, days):
     monkeypatch.setattr(retention, "ROWS_AT_ONCE", 5)
-    bench = make_bench(retention={"max_store_gb": 100_000 / 1e9})
+    bench = make_bench(retention={"max_store_gb": 100_000 / 1e9, "days": days})
     for round_ in range(4):
         bench.receive(request(*[turn(question=f"Round {round_}") for _ in range(50)]))
         bench.after(6)
