@@ -4,13 +4,13 @@ import re
 from functools import cache, cached_property
 from hashlib import blake2b
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from converters.schema import Missing
 from evaluators.criteria import CriteriaError
+from evaluators.documents import UnreadableDocument, read_document
 
 BUILT_IN = Path(__file__).with_name("rubrics")
 
@@ -110,14 +110,12 @@ def built_in(name: str) -> Rubric | Composite:
 
 def load(path: Path) -> Rubric | Composite:
     try:
-        fields: Any = yaml.safe_load(path.read_bytes())
+        fields = read_document(path)
         if not isinstance(fields, dict):
             raise CriteriaError(f"{path}: expected a mapping with question, scores and threshold")
         return (Composite if "components" in fields else Rubric).model_validate({"name": path.stem, **fields})
-    except OSError as error:
-        raise CriteriaError(f"{path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise CriteriaError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    except UnreadableDocument as error:
+        raise CriteriaError(str(error)) from None
     except ValidationError as error:
         problems = (
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": Value error, ")

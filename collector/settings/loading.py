@@ -3,28 +3,22 @@
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from collector.errors import UserError
 from collector.settings.model import Settings
+from evaluators.documents import UnreadableDocument, read_document
 
 PREFIX = "SPANJUDGE_"
 # Kubernetes sets these for every Service whose name starts with "spanjudge".
 _SERVICE_LINK = re.compile(r"_(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)$")
 _SERVICE_ADDRESS = ("tcp://", "udp://", "sctp://")
-_PASTING_FAULTS = {
-    "```": "remove the Markdown fence",
-    "\t": "YAML is indented with spaces, not tabs",
-    "\N{NO-BREAK SPACE}": "there is a no-break space here, in place of a plain one",
-}
 
 Place = tuple[str | int, ...]
 
@@ -46,41 +40,11 @@ def load_settings(path: Path | None, environ: Mapping[str, str] = os.environ) ->
         raise UserError("; ".join(_explain(fault, variables) for fault in error.errors()[:5])) from None
 
 
-class _Loader(yaml.CSafeLoader):
-    """Refuses a key given twice, where YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{name} is set twice", problem_mark=key.start_mark)
-            seen.add(name)
-        return super().construct_mapping(node, deep)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(f"{repeated[0]} is set twice")
-    return dict(pairs)
-
-
 def _read(path: Path) -> dict[Any, Any]:
     try:
-        data = path.read_bytes()
-        # YAML takes nearly all JSON, but not its escapes of characters beyond U+FFFF.
-        is_json = path.suffix.lower() == ".json"
-        content = json.loads(data, object_pairs_hook=_without_repeats) if is_json else yaml.load(data, _Loader)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        near = b"\n".join(data.splitlines()[max(0, line - 2) : line])
-        hint = next((f" ({advice})" for text, advice in _PASTING_FAULTS.items() if text.encode() in near), "")
-        raise UserError(f"{path}, line {line}: {error.problem}{hint}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path} is not UTF-8 or UTF-16 text") from None
-    except ValueError as error:
-        raise UserError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {error}") from None
+        content = read_document(path)
+    except UnreadableDocument as error:
+        raise UserError(str(error)) from None
     if isinstance(content, list):
         return {"testing_criteria": content}
     if not isinstance(content, dict | None):

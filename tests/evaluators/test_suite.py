@@ -298,7 +298,8 @@ def test_a_users_composite_and_a_rubric_with_a_reference(judge, tmp_path):
     ("text", "message"),
     [
         ("just words", "expected a mapping"),
-        ("a: [", "not valid YAML"),
+        ("a: [", "own.yaml, line 2"),
+        (POLITE + "threshold: 0", "threshold is set twice"),
         (POLITE.replace("threshold: 1", "threshold: 5"), "outside the scores"),
         (POLITE.replace("0:", "low:"), "whole number"),
         (POLITE.replace("0:", "0-1:"), "overlap"),
