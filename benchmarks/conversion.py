@@ -89,6 +89,18 @@ def session_without_agents(spans: int) -> list[Trace]:
     return [trace]
 
 
+def parentless_loops(calls: int) -> list[Trace]:
+    """Each call is a trace of its own, and every loop has the same call id."""
+    traces = []
+    for number in range(calls // 2):
+        whole = [user(f"Question {number}"), asks("c"), returns("c", "snow"), says(f"Answer {number}")]
+        for *prompt, reply in (whole[:2], whole):
+            traces.append(trace := Trace())
+            call = trace.chat(None, prompt, reply)
+            call.start_time_unix_nano, call.end_time_unix_nano = len(traces) * 10**9, len(traces) * 10**9 + 1
+    return traces
+
+
 def long_turn(spans: int) -> list[Trace]:
     agent = (trace := Trace()).agent()
     trace.chat(agent, [user("Go.")], asks("c0"))
@@ -130,6 +142,7 @@ def conversation(turns: int) -> list[Trace]:
 SHAPES = (
     ("a session in one trace", session, 1000),
     ("the same without agent spans", session_without_agents, 1000),
+    ("a trace a call, all with one id", parentless_loops, 1000),
     ("one long turn", long_turn, 1000),
     ("parallel calls without ids", parallel_calls, 1000),
     ("a chain of ordinary spans", chain_of(None), 500),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from converters.assembly import Note, Options, Run, assemble, resolve
+from converters.assembly import Note, Options, Run, assemble, notebook_of, resolve
 from converters.conversation import join, needs_previous, with_history
 from converters.otlp.files import OnProblem, Skipped, read_pieces
 from converters.schema import Conversation, Turn
@@ -27,22 +27,22 @@ def read_turns(paths: Iterable[Path], options: Options, on_problem: OnProblem) -
 def turns_of(traces: dict[bytes, list[tuple[bool, bytes]]], options: Options, on_problem: OnProblem) -> Iterator[Turn]:
     """Empties `traces` as it goes."""
     runs: list[Run] = []
-    notes: dict[str, list[Note]] = {}
+    notes: list[Note] = []
     trace_ids = list(traces)
     assemblies = assemble(((traces.pop(trace_id), ()) for trace_id in trace_ids), options)
     for trace_id, assembly in zip(trace_ids, assemblies, strict=True):
         if assembly.refusal:
             on_problem(_skipped(trace_id, assembly.refusal))
             continue
-        for note in assembly.notes:
-            notes.setdefault(note.key, []).append(note)
+        notes += assembly.notes
         for run in assembly.runs:
             if run.turns:
                 runs.append(run)
             elif run.skip in _EXPLANATIONS:
                 on_problem(_skipped(trace_id, run.skip))
 
-    runs = [resolve(run, [note for key in run.wants for note in notes.get(key, ())]) for run in runs]
+    notebook = notebook_of(notes)
+    runs = [resolve(run, notebook) for run in runs]
     families = sorted((run.turns for run in runs if run.turns), key=lambda f: (f[0].start_time_unix_nano, f[0].id))
     latest: dict[tuple[str | None, ...], Turn] = {}
     for turn, *sub_agents in families:

@@ -12,7 +12,7 @@ from collector.settings.model import Assembly as Timing
 from collector.store import conversations, leases, notes, pieces, turns
 from collector.store.database import Store
 from collector.store.leases import Lease
-from converters.assembly import resolve
+from converters.assembly import notebook_of, resolve
 from converters.conversation import needs_previous, with_history
 from converters.schema import Turn
 
@@ -102,13 +102,10 @@ def _start_ms(timed: TimedRun) -> int:
 
 def _resolve_notes(connection: Connection, looks: Sequence[Look], wanting: Sequence[TimedRun]) -> None:
     keys = {key for timed in wanting for key in timed.run.wants}
-    found = notes.find(connection, keys)
-    for look in looks:
-        for note in look.notes:
-            if note.key in keys and note not in found[note.key]:
-                found[note.key].append(note)
+    of_batch = [note for look in looks for note in look.notes if note.key in keys]
+    notebook = notebook_of(notes.find(connection, keys) + of_batch)
     for timed in wanting:
-        timed.run = resolve(timed.run, [note for key in timed.run.wants for note in found[key]])
+        timed.run = resolve(timed.run, notebook)
 
 
 def _restore_history(connection: Connection, runs: Sequence[list[Turn]]) -> None:

@@ -1,6 +1,5 @@
 """What the conversion of one trace leaves for the conversion of another."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
 
@@ -32,10 +31,10 @@ def add(connection: Connection, new: Iterable[Note], *, now: float, seconds: flo
     write_rows(connection, notes, rows)
 
 
-def find(connection: Connection, keys: Collection[str]) -> dict[str, list[Note]]:
+def find(connection: Connection, keys: Collection[str]) -> list[Note]:
     by_number = {_number(key): key for key in keys}
     numbers = list(by_number)
-    found = defaultdict(list)
+    found = []
     for start in range(0, len(numbers), _KEYS_PER_QUERY):
         # A trace that waits is converted again, and leaves the same notes again.
         query = select(notes.c.key, notes.c.trace_id, notes.c.note).distinct()
@@ -43,5 +42,5 @@ def find(connection: Connection, keys: Collection[str]) -> dict[str, list[Note]]
             query.where(notes.c.key.in_(numbers[start : start + _KEYS_PER_QUERY]))
         ):
             value, lasting = orjson.loads(note)
-            found[by_number[number]].append(Note(by_number[number], trace_id, value, lasting))
+            found.append(Note(by_number[number], trace_id, value, lasting))
     return found

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from converters import spans
 from converters.assembly.draft import draft, family_of, skipped, spans_of
-from converters.assembly.notes import Note, Run, resolve
+from converters.assembly.notes import Note, Run
 from converters.assembly.options import Options
+from converters.assembly.resolving import notebook_of, resolve
 from converters.assembly.runs import top_level
 from converters.assembly.stages import Staged, in_step
 from converters.assembly.tree import grow
@@ -17,7 +18,7 @@ from converters.assembly.waiting import busy_since, is_rest_of_finished, mark
 from converters.dialects import classify, may_hold_genai
 from converters.spans import Span, Trace
 
-__all__ = ["MAX_TRACE_BYTES", "Assembly", "Note", "Options", "Run", "assemble", "resolve"]
+__all__ = ["MAX_TRACE_BYTES", "Assembly", "Note", "Options", "Run", "assemble", "notebook_of", "resolve"]
 
 # Each is whether it holds log records, and a serialised request.
 Pieces = Iterable[tuple[bool, bytes]]

@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from converters.content.messages import from_last_reply
 from converters.schema import Turn
 from tests.converters.traces import Trace, asks, convert, returns, says, told, user, whole
 
@@ -250,3 +253,25 @@ def test_labels_and_kept_attributes():
     [turn] = convert(trace, conversation_id_attributes=("app.chat",), keep_attributes=("tier", "service.name"))
     assert (turn.conversation_id, turn.agent_version, turn.model) == ("mine", "2", "m")
     assert turn.attributes == {"spanjudge.expected_actions": ["weather"], "tier": "gold", "service.name": "trips"}
+
+
+_WORDS = st.sampled_from(["assistant", '{"role": "assistant"', "{", "]", '"', "\\"]) | st.text(max_size=5)
+_VALUES = st.recursive(
+    _WORDS | st.builds(says, _WORDS),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_WORDS, inner, max_size=2),
+    max_leaves=4,
+)
+_MESSAGES = st.builds(user, _WORDS) | st.builds(says, _WORDS) | st.builds(returns, st.just("c"), _VALUES)
+
+
+@given(st.lists(_MESSAGES, max_size=5), st.booleans(), st.sampled_from([None, 1]))
+def test_the_end_of_a_prompt_is_the_same_as_when_all_of_it_is_parsed(prompt, sort_keys, indent):
+    end = from_last_reply(json.dumps(prompt, sort_keys=sort_keys, indent=indent))
+    replies = [at for at, message in enumerate(prompt) if message["role"] == "assistant"]
+    assert end is None or end == prompt[replies[-1] :]
+
+
+def test_a_prompt_is_read_from_the_last_reply_without_its_history():
+    prompt = [Q, asks("a"), returns("a", "rain"), asks("b"), returns("b", "snow")]
+    assert from_last_reply(json.dumps(prompt)) == prompt[3:]
+    assert from_last_reply(json.dumps(prompt)[:-9]) is None

@@ -6,7 +6,7 @@ import random
 from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from converters.assembly import Options, assemble, resolve
+from converters.assembly import Options, assemble, notebook_of, resolve
 from converters.conversation import join, with_history
 from converters.otlp import DecodeError, split_request
 from converters.schema import Turn
@@ -64,7 +64,7 @@ def convert(pieces: list[tuple[bytes, bool, bytes]]) -> None:
         if one.failure:
             raise one.failure
         assert one.pieces
-    turns = [turn for one in runs for turn in resolve(one, notes).turns]
+    turns = [turn for one in runs for turn in resolve(one, notebook_of(notes)).turns]
     assert len({turn.id for turn in turns}) == len(turns)
     for turn in turns:
         Turn.model_validate_json(turn.model_dump_json())

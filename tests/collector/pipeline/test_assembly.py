@@ -181,6 +181,7 @@ def test_a_worker_whose_lease_was_taken_over_writes_nothing(make_bench, monkeypa
     def stall(*arguments):
         monkeypatch.setattr(assembler, "look_at", real)
         other.after(leases.LEASE_SECONDS + 1)
+        return real(*arguments)
 
     monkeypatch.setattr(assembler, "look_at", stall)
     other.now += 6
