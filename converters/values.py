@@ -100,7 +100,7 @@ def is_shallow(value: Any) -> bool:
         room = 200 - MAX_VALUE_DEPTH
         if len(text) > 2 * MAX_VALUE_DEPTH and text.count(b"[") + text.count(b"{") > MAX_VALUE_DEPTH:
             from_json(b"[" * room + text + b"]" * room)
-    except ValueError:
+    except (ValueError, TypeError, RecursionError):
         return False
     return True
 
