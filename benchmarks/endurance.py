@@ -118,13 +118,12 @@ def _flood(seconds: int, flood_over_grpc: bool) -> None:
         went = [one for results in pool.map(export_meanwhile, exporters) for one in results]
         sent = flood.result()
         wait_for(service, len(sent.turns), "turns_total")
-        offered = sum(sent.answers.values()) / sent.answers["200"]
+        offered = sent.answers.total() / sent.answers["200"]
+        retried = service.metric("requests_total", outcome="overloaded") - (sent.answers.total() - sent.answers["200"])
         print(
             f"offered {offered:.1f} times what was taken ({sent.spans / sent.seconds:,.0f} spans/s), answers"
             f" {dict(sent.answers)}, {memory_mb(service.process.pid):.0f} MB at most; stock exporters: {sum(went)} of"
-            f" {len(went)} batches accepted,"
-            f" {service.metric('requests_total', transport='grpc', outcome='overloaded'):.0f}"
-            " gRPC attempts refused on the way"
+            f" {len(went)} batches accepted, after {retried:.0f} refusals"
         )
         assert set(sent.answers) == {"200", "UNAVAILABLE" if flood_over_grpc else "503"}
 
