@@ -9,6 +9,7 @@ from converters.assembly.runs import HAND_OFF
 from converters.assembly.story import Story
 from converters.assembly.tree import Scope
 from converters.content.items import UNKNOWN, Call, Result, Said
+from converters.content.parts import presume_good
 from converters.schema import Missing
 from converters.spans import Kind, Span
 
@@ -54,6 +55,7 @@ def settle_calls(story: Story, scope: Scope, last_step: list[Entry]) -> None:
             never_ran = entry in resumed and entry.execution is None and result.status == "failed"
             error = entry.execution.error if entry.execution else None
             _recognise_denial(result, error, never_ran or entry.id in refused)
+            presume_good(result)
         if result.status is None and not entry.hosted and entry not in earlier:
             missing.add(Missing.TOOL_STATUS)
         if not is_hand_off and (result.value is UNKNOWN or (entry.hosted and _lacks_evidence(result.value))):

@@ -30,6 +30,8 @@ class Result(Struct, eq=False):
     status: Literal["ok", "failed", "denied"] | None = None
     # Its message had an id and no content, which some instrumentations also write for an empty string.
     blank: bool = False
+    # Its shape has a flag for failures, and none for success.
+    flags_only_failure: bool = False
 
 
 class Call(Struct, eq=False):

@@ -33,6 +33,10 @@ _NAME_KEYS = ("name", "toolName", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
 _VALUE_KEYS = ("response", "result", "results", "output", "outputs", "content")
 _BOOKKEEPING = {*_ID_KEYS, *_NAME_KEYS, *_VALUE_KEYS, "type", "status", "error", "additional_properties"}
+_MCP_RESULT_KEYS = {"content", "structuredContent", "isError", "_meta", "meta"}
+_REPORTS_ERROR = re.compile(
+    r"""(?i)(error|exception|traceback|failed|failure|timed out|timeout)\b(?!["']\s*:\s*(null|none|false|0|""))"""
+)
 
 
 def read_part(part: Any, role: Role) -> str | list[Item] | None:
@@ -109,10 +113,23 @@ def read_result(part: dict[str, Any], value: Any) -> Result:
     flag = part.get("status", part.get("is_error", part.get("isError")))
     if flag is not None:
         status = {"error": "failed", "failed": "failed", True: "failed", "success": "ok", False: "ok"}.get(flag)  # type: ignore[assignment]
+    # Anthropic's, Bedrock's and MCP's.
+    one_sided = flag is None and ("tool_use_id" in part or "toolUseId" in part or _is_mcp_result(value))
     if type(value) is dict:
         value, status = _opened(value, status)
     value = UNKNOWN if value in HIDDEN else unblocked(value)
-    return Result(_label(part, _ID_KEYS), _label(part, _NAME_KEYS), value, status)
+    return Result(_label(part, _ID_KEYS), _label(part, _NAME_KEYS), value, status, flags_only_failure=one_sided)
+
+
+def presume_good(result: Result) -> None:
+    """Or such shapes could only ever fail. Some sources flag nothing, so what reads like an error stays undecided."""
+    if result.flags_only_failure and result.status is None:
+        text = "" if result.value is UNKNOWN else as_text(result.value)[:60]
+        result.status = None if _REPORTS_ERROR.search(text) else "ok"
+
+
+def _is_mcp_result(value: Any) -> bool:
+    return type(value) is dict and type(value.get("content")) is list and value.keys() <= _MCP_RESULT_KEYS
 
 
 def _opened(value: dict[str, Any], status: Any) -> tuple[Any, Any]:

@@ -25,9 +25,6 @@ _OPENS_STRUCTURE = re.compile(r"\s*(\[\s*)?\{")
 _NAMES_MESSAGE = re.compile(
     r"""["'](role["']\s*:\s*["'](system|developer|user|assistant|tool)|type["']\s*:\s*["']function_call)["']"""
 )
-_REPORTS_ERROR = re.compile(
-    r"""(?i)(error|exception|traceback|failed|failure|timed out|timeout)\b(?!["']\s*:\s*(null|none|false|0|""))"""
-)
 
 
 def as_messages(value: Any, column: str) -> list[Any] | str:
@@ -139,12 +136,9 @@ def _read_message(message: Any) -> list[Item]:
                 raise RowError(f"a message has a part of the unknown type {kind[:40]!r}")
     parts = [_flat_call(part) if kind in _FOUNDRY_CALLS else part for kind, part in zip(kinds, content, strict=True)]
     items = messages.read([message | {"content": parts}], "assistant")
-    is_anthropic = any(type(part) is dict and "tool_use_id" in part for part in content)
     for item in items:
         if type(item) is Result:
             item.id = item.id or label(message.get("tool_call_id"))
-            if is_anthropic:
-                _presume_good(item)
     return items
 
 
@@ -163,13 +157,5 @@ def _foundry_result(part: dict[str, Any], key: str, call_id: str | None) -> Resu
     result = read_result(part, part.get(key, UNKNOWN))
     result.id = result.id or call_id
     result.status = _STATUSES.get(str(part.get("status")).strip().lower(), result.status)
-    if not part.get("status"):
-        _presume_good(result)
+    result.flags_only_failure = not part.get("status")
     return result
-
-
-def _presume_good(result: Result) -> None:
-    """For shapes that mark only failures. Many rows mark nothing, so what reads like an error is left undecided."""
-    text = "" if result.value is UNKNOWN else as_text(result.value)[:60]
-    if result.status is None and not _REPORTS_ERROR.search(text):
-        result.status = "ok"

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 
 from converters.content.items import UNKNOWN, Call, Item, Result, Said
+from converters.content.parts import presume_good
 from converters.schema import Message, Missing, Text, ToolCall, ToolResult
 from converters.values import as_text
 
@@ -40,6 +41,7 @@ def pair(items: list[Item], defined: Collection[str], tool_errors: re.Pattern[st
                 calls.popleft()
             if calls:
                 calls[0].result, item.id = item, calls[0].id
+            presume_good(item)
             if tool_errors and item.status in (None, "ok") and item.value is not UNKNOWN:
                 item.status = "failed" if tool_errors.search(as_text(item.value)) else "ok"
         elif type(item) is Said and item.role == "user":

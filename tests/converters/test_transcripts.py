@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from converters.content.messages import from_last_reply
 from converters.schema import Turn
+from evaluators.checks import run_checks
 from tests.converters.traces import Trace, asks, convert, returns, says, told, user, whole
 
 Q = user("Weather?")
@@ -275,3 +276,31 @@ def test_a_prompt_is_read_from_the_last_reply_without_its_history():
     prompt = [Q, asks("a"), returns("a", "rain"), asks("b"), returns("b", "snow")]
     assert from_last_reply(json.dumps(prompt)) == prompt[3:]
     assert from_last_reply(json.dumps(prompt)[:-9]) is None
+
+
+def anthropic(text, failed):
+    part = {"type": "tool_result", "tool_use_id": "c", "content": text} | ({"is_error": True} if failed else {})
+    return {"role": "user", "content": [part]}
+
+
+def bedrock(text, failed):
+    result = {"toolUseId": "c", "content": [{"text": text}]} | ({"status": "error"} if failed else {})
+    return {"role": "user", "content": [{"toolResult": result}]}
+
+
+def mcp(text, failed):
+    return returns("c", {"content": [{"type": "text", "text": text}], "isError": failed})
+
+
+@pytest.mark.parametrize("shape", [anthropic, bedrock, mcp])
+@pytest.mark.parametrize(
+    ("text", "failed", "label"),
+    [("snow", False, "pass"), ("down", True, "fail"), ("Error: down", False, "not_applicable")],
+)
+def test_results_that_flag_only_failures_can_pass_without_a_tool_span(shape, text, failed, label):
+    trace, reply = Trace(), asks("c", city="Oslo")
+    agent = trace.agent()
+    trace.chat(agent, [Q], reply)
+    trace.chat(agent, [Q, reply, shape(text, failed)], says("Cold."))
+    [turn] = convert(trace)
+    assert {check.name: check.label for check in run_checks(turn)}["no_tool_errors"] == label
