@@ -131,7 +131,7 @@ def judged() -> None:
         for name, settings in (("checks", {}), ("judged", {"model": "scripted", "base_url": judge.url})):
             with serving(judge={**settings, "tokens_per_hour": None}) as service:
                 before = cpu_seconds(service.process.pid)
-                sent = load(service, rate=rate, seconds=30)
+                sent = load(service, rate=rate, seconds=60)
                 wait_for(
                     service,
                     len(sent.turns),

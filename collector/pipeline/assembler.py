@@ -27,7 +27,7 @@ from converters.assembly import Note
 from evaluators.checks import run_checks
 
 # Sooner while there is work, since a smaller batch holds up acknowledgements for less time.
-_IDLE_SECONDS, _BUSY_SECONDS = 0.2, 0.1
+_IDLE_SECONDS, _BUSY_SECONDS = 0.2, 0.05
 # Claims that ended without a result: from the first number a trace is tried alone, past the second it is set aside.
 SUSPECT_AFTER, GIVE_UP_AFTER = 2, 5
 

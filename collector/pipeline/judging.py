@@ -74,6 +74,8 @@ class Judging:
             running = asyncio.create_task(self._evaluate(task))
             self._running[running] = task
             running.add_done_callback(self._running.pop)
+            # One prompt a turn of the loop, or acknowledgements would wait for them all.
+            await asyncio.sleep(0)
 
     def _write(self, endings: Sequence[Ending]) -> None:
         runtime = self._runtime
