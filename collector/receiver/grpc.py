@@ -66,7 +66,7 @@ def create_server(ingest: Ingest) -> grpc.aio.Server:
         ("grpc.so_reuseport", 0),
         # Otherwise a fast link may push megabytes of each call at us before we have admitted it.
         ("grpc.http2.bdp_probe", 0),
-        # Otherwise each connection keeps a read buffer of up to twice its largest message.
+        # Otherwise each connection keeps a read buffer that grows with its messages, to hundreds of KB.
         ("grpc.experimental.tcp_max_read_buffer_size", 64 * 1024),
         # Senders then spread over replicas that started after them.
         ("grpc.max_connection_age_ms", 300_000),

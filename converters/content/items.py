@@ -30,7 +30,7 @@ class Result(Struct, eq=False):
     status: Literal["ok", "failed", "denied"] | None = None
     # Its message had an id and no content, which some instrumentations also write for an empty string.
     blank: bool = False
-    # Its shape has a flag for failures, and none for success.
+    # Its shape must flag a failure, but may leave a success unflagged.
     flags_only_failure: bool = False
 
 
